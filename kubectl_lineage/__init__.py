@@ -1,0 +1,3 @@
+"""Record what every training pod read and wrote, by content hash."""
+
+__version__ = "0.1.0"

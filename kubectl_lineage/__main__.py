@@ -1,0 +1,3 @@
+from kubectl_lineage.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Questions over stored runs. Returns data and prints nothing."""

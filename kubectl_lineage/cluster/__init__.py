@@ -1,0 +1,1 @@
+"""Talking to kubectl and the API server: submitting, watching pods, following logs."""

@@ -1,0 +1,1 @@
+"""From sealed frames to stored runs: open, merge, name."""

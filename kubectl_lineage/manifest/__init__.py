@@ -1,0 +1,1 @@
+"""Reading and rewriting manifests. Pure: no network, no clock."""

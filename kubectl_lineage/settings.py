@@ -1,0 +1,177 @@
+"""Settings, each from its flag, else KUBECTL_LINEAGE_NAME, else the store's config.yaml."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import Field, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from kubectl_lineage.errors import LineageError
+from pod_shim.layout import RecorderConfig
+
+_RECORDER = RecorderConfig(label="")
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def parse_duration(text: str) -> float:
+    part = r"(\d+(?:\.\d+)?)(ms|[smhdw]|$)"
+    if not re.fullmatch(f"(?:{part})+", text):
+        raise ValueError("expected a duration such as 90s, 5m or 1h30m")
+    return sum(float(number) * _SECONDS[unit or "s"] for number, unit in re.findall(part, text))
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kKMGT])(i?))?B?", text)
+    if not match:
+        raise ValueError("expected a size such as 512Mi or 32Gi")
+    power = "KMGT".index(match[2].upper()) + 1 if match[2] else 0
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+def _one_of(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in choices:
+            raise ValueError(f"expected one of {', '.join(choices)}")
+        return text
+
+    return parse
+
+
+def _switch(text: str) -> bool:
+    return _one_of("true", "false", "on", "off", "yes", "no", "1", "0")(text.lower()) in ("true", "on", "yes", "1")
+
+
+def _absolute_path(text: str) -> str:
+    if not text.startswith("/"):
+        raise ValueError("expected an absolute path in the container")
+    return os.path.normpath(text)
+
+
+def _mapping(text: str) -> tuple[str, str]:
+    match = re.fullmatch(r"(/.*?|[a-z0-9]+://.+?)=([a-z0-9]+://.+)", text)
+    if not match:
+        raise ValueError("expected PATH=URI, such as /data=s3://bucket/prefix")
+    return match[1].rstrip("/"), match[2].rstrip("/")
+
+
+def _setting(group: str, default: Any, parse: Callable[[str], Any], metavar: str, about: str) -> Any:
+    """A setting whose default is a tuple may be given several times."""
+    return field(default=default, metadata={"group": group, "parse": parse, "metavar": metavar, "help": about})
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Settings:
+    hash: str = _setting("capture", _RECORDER.hash, _one_of("all", "auto", "outputs", "none"), "MODE",
+        "What to hash: all, auto (default: all, within the budgets), outputs or none.")
+    hash_budget: int = _setting("capture", _RECORDER.hash_budget, parse_size, "SIZE",
+        "Bytes of inputs that one task hashes, smallest first (default 32Gi).")
+    hash_timeout: float = _setting("capture", _RECORDER.hash_timeout, parse_duration, "DURATION",
+        "How long hashing may go on after the workload succeeds (default 60s).")
+    hash_timeout_failed: float = _setting("capture", _RECORDER.hash_timeout_failed, parse_duration, "DURATION",
+        "How long hashing may go on after the workload fails (default 5s).")
+    include: tuple[str, ...] = _setting("capture", (), str, "GLOB",
+        "Also record these paths, though they are left out by default. Repeatable.")
+    exclude: tuple[str, ...] = _setting("capture", (), str, "GLOB",
+        "Do not record these paths. Repeatable.")
+    hooks: bool = _setting("capture", _RECORDER.hooks, _switch, "",
+        "Record S3 calls and Ray tasks of Python programs (default on).")
+    mount_map: tuple[tuple[str, str], ...] = _setting("naming", (), _mapping, "PATH=URI",
+        "Name the files below a path by a URI, such as /data=s3://bucket/prefix. Repeatable.")
+    log_budget: int = _setting("rewrite", _RECORDER.log_budget, parse_size, "SIZE",
+        "Log bytes that one task may add before its inputs are rolled up by directory (default 4Mi).")
+    bundle_dir: str = _setting("rewrite", "", _absolute_path, "PATH",
+        "A folder on a shared volume, as the containers see it, that receives the record instead of the log.")
+    collector: str = _setting("rewrite", "auto", _one_of("auto", "none"), "MODE",
+        "Whether to use the cluster's collector: auto (default: if one is installed) or none.")
+    runtime_image: str = _setting("rewrite", "", str, "IMAGE",
+        "Stage Python from this image of the project, for images that have none.")
+    s3_proxy: str = _setting("rewrite", "", str, "IMAGE",
+        "Add an S3 proxy sidecar from this image of the project, for clients that hooks cannot see.")
+    s3_upstream: str = _setting("rewrite", "", str, "URL",
+        "Where the S3 proxy forwards to (default AWS).")
+    public_key: str = _setting("rewrite", "", str, "BASE64",
+        "Seal the record to this public key.")
+    trainjob_schema: str = _setting("rewrite", "", _one_of("2.0", "2.1", "2.2"), "RELEASE",
+        "The TrainJob schema where neither cluster nor manifest tells: 2.0, 2.1 or 2.2 (default).")
+    key_file: tuple[Path, ...] = _setting("keys", (), Path, "FILE",
+        "Also try the private key in this file. Repeatable.")
+# fmt: on
+
+    def recorder_config(self, label: str) -> RecorderConfig:
+        names = ("hash", "hash_budget", "hash_timeout", "hash_timeout_failed", "include", "exclude", "hooks")
+        pod_names = ("log_budget", "bundle_dir", "public_key")
+        return RecorderConfig(label, **{name: getattr(self, name) for name in (*names, *pod_names)})
+
+
+def store_directory() -> Path:
+    """The nearest .lineage above, else one at the git root, else the user's data folder."""
+    if chosen := os.environ.get("KUBECTL_LINEAGE_STORE"):
+        return Path(chosen).absolute()
+    above = (Path.cwd(), *Path.cwd().parents)
+    for landmark in (".lineage", ".git"):
+        for folder in above:
+            if (folder / landmark).exists():
+                return folder / ".lineage"
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "kubectl-lineage"
+
+
+def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
+    """`flags` maps a setting's name to what was typed, or None."""
+    config_path = store_directory() / "config.yaml"
+    config = _read_config(config_path)
+    values = {}
+    for setting in fields(Settings):
+        flag = setting.name.replace("_", "-")
+        variable = f"KUBECTL_LINEAGE_{setting.name.upper()}"
+        from_environment: Any = os.environ.get(variable) or None
+        if from_environment and isinstance(setting.default, tuple):
+            from_environment = from_environment.split(",")
+        sources = {
+            f"--{flag}": (flags or {}).get(setting.name),
+            variable: from_environment,
+            f"{flag} in {config_path}": config.get(setting.name),
+        }
+        for where, given in sources.items():
+            if given is not None:
+                values[setting.name] = _parse(setting, given, where)
+                break
+    return Settings(**values)
+
+
+def _parse(setting: Field[Any], given: Any, where: str) -> Any:
+    parse = setting.metadata["parse"]
+    try:
+        if not isinstance(setting.default, tuple):
+            return parse(str(given))
+        if isinstance(given, dict):
+            given = [f"{key}={value}" for key, value in given.items()]
+        return tuple(parse(str(item)) for item in (given if isinstance(given, list) else [given]))
+    except ValueError as error:
+        raise LineageError(f"invalid value {given!r} for {where}: {error}") from None
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    from ruamel.yaml import YAML, YAMLError
+
+    try:
+        documents = [document for document in YAML(typ="safe").load_all(path.read_bytes()) if document is not None]
+    except (YAMLError, RecursionError) as error:
+        problem = f"{getattr(error, 'problem', '')} {getattr(error, 'problem_mark', '')}"
+        raise LineageError(f"{path} is not valid YAML: {' '.join(problem.split())}", "Correct it.") from None
+    if len(documents) > 1 or not all(isinstance(document, dict) for document in documents):
+        raise LineageError(f"{path} is not one mapping of settings", "Write one setting a line, as in `hash: all`.")
+    config = {
+        re.sub(r"-|(?<=[a-z0-9])(?=[A-Z])", "_", str(key)).lower(): value
+        for document in documents
+        for key, value in document.items()
+    }
+    known = [setting.name for setting in fields(Settings)]
+    for name in config.keys() - known:
+        raise LineageError(f"unknown setting {name!r} in {path}", f"Use one of {', '.join(known).replace('_', '-')}.")
+    return config

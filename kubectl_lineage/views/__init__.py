@@ -1,0 +1,1 @@
+"""Tables, trees, progress, graphs and exports."""

@@ -1,0 +1,55 @@
+"""Where the rewrite puts things in a pod, and what it tells the recorder."""
+
+from __future__ import annotations
+
+import json
+from typing import NamedTuple
+
+# A projected volume. It holds the shim's ConfigMap, one file a key, and the files named below.
+SHIM_DIR = "/.lineage-shim"
+# An emptyDir that all containers of the pod share.
+STATE_DIR = "/.lineage-state"
+# Where `--runtime-image` stages an interpreter for images that have none.
+STAGED_PYTHON = STATE_DIR + "/runtime/python"
+
+PUBLIC_KEY_FILE = "public-key"  # Base64, from the namespace's key Secret.
+TOKEN_FILE = "collector-token"  # From the run's session Secret, as is the next.
+COLLECTOR_CA_FILE = "collector-ca"
+POD_FILES = {  # File name to downward API field.
+    "pod-name": "metadata.name",
+    "pod-namespace": "metadata.namespace",
+    "pod-uid": "metadata.uid",
+    "pod-labels": "metadata.labels",
+}
+
+CONFIG_VARIABLE = "LINEAGE_RECORDER"
+
+
+class RecorderConfig(NamedTuple):
+    """The value of CONFIG_VARIABLE. It holds no secret."""
+
+    label: str
+    container: str = ""  # A hint only: operators copy variables into other containers.
+    workload: str = ""  # "apiVersion kind name", for frames that are read once the workload is gone.
+    public_key: str = ""  # Base64. Wins over PUBLIC_KEY_FILE.
+    hash: str = "auto"
+    hash_budget: int = 32 << 30
+    hash_timeout: float = 60
+    hash_timeout_failed: float = 5
+    log_budget: int = 4 << 20
+    deadline: float = 0  # The manifest's activeDeadlineSeconds, if any.
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    secret_paths: tuple[str, ...] = ()  # Mounted Secrets: never hashed or listed, whatever `include` says.
+    mounts: tuple[tuple[str, str], ...] = ()  # Path and URI, as far as the manifest tells.
+    hooks: bool = True
+    collector: str = ""
+    bundle_dir: str = ""
+
+    def dumps(self) -> str:
+        changed = {name: value for name, value in self._asdict().items() if value != self._field_defaults.get(name)}
+        return json.dumps(changed, separators=(",", ":"))
+
+    @classmethod
+    def loads(cls, text: str) -> RecorderConfig:
+        return cls(**json.loads(text))

@@ -1,0 +1,1 @@
+"""The process that reads the journal, hashes files and sends frames."""

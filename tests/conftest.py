@@ -1,0 +1,60 @@
+import itertools
+import os
+import subprocess
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.cluster import TESTBED, Cluster, Namespace
+from tests.support.plugin import EXECUTABLE, Plugin
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.cluster)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("CI") and "cluster" in item.fixturenames:
+        needs_shared = "needs ../shared" in str(report.longrepr)
+        report.outcome = "skipped" if needs_shared else "failed"
+    return report
+
+
+@pytest.fixture
+def lineage(tmp_path):
+    """The plugin with no cluster."""
+    return Plugin(tmp_path / "local")
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    if subprocess.run([TESTBED, "status"], capture_output=True).returncode:
+        pytest.skip("the test cluster is down: run kind/testbed up")
+    return Cluster()
+
+
+@pytest.fixture
+def namespace(cluster, tmp_path):
+    namespace = Namespace(cluster, tmp_path)
+    yield namespace
+    namespace.delete()
+
+
+@pytest.fixture
+def new_machine(namespace, tmp_path):
+    """Makes `kubectl lineage` for the test's namespace, each time with an empty store and no key."""
+    numbers = itertools.count()
+    environment = {"KUBECONFIG": namespace.kubeconfig, "PATH": f"{EXECUTABLE.parent}:{namespace.path}"}
+    return lambda: Plugin(tmp_path / f"machine-{next(numbers)}", environment, ("kubectl", "lineage"))
+
+
+@pytest.fixture
+def klineage(new_machine):
+    return new_machine()
