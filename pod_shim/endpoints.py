@@ -1,0 +1,30 @@
+"""One name for an S3 endpoint, however a client or a mount spells it."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+_AWS = re.compile(r"(.+\.)?s3(express)?([.-][a-z0-9.-]+)?\.amazonaws\.com(\.cn)?")
+_OTHER_AWS_SERVICE = re.compile(r"\.(elb|execute-api)\.")
+_GOOGLE = "https://storage.googleapis.com"
+
+
+@lru_cache(maxsize=256)
+def endpoint_name(url: str) -> str | None:
+    """Scheme, host and port, without the user, path and query that may hold credentials. None for AWS itself."""
+    parts = urlsplit(url if "://" in url else "https://" + url)
+    host = parts.netloc.rpartition("@")[2].lower()
+    default_port = ":80" if parts.scheme == "http" else ":443"
+    if host.endswith(default_port):
+        host = host[: -len(default_port)]
+    if _AWS.fullmatch(host) and not _OTHER_AWS_SERVICE.search(host):
+        return None
+    return f"{parts.scheme}://{re.sub(r'^localhost(?=:|$)', '127.0.0.1', host)}"
+
+
+def bucket_name(endpoint_url: str, bucket: str) -> tuple[str, str | None]:
+    """The URI and endpoint of a bucket that is reached through the S3 API. An empty URL means AWS."""
+    endpoint = endpoint_name(endpoint_url) if endpoint_url else None
+    return (f"gs://{bucket}", None) if endpoint == _GOOGLE else (f"s3://{bucket}", endpoint)
