@@ -1,0 +1,73 @@
+"""Posts frames to the collector. A frame is delivered only once the collector says that it is committed."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from pod_shim.collector_protocol import IDENTITY_FILE, IDENTITY_HEADER, POD_HEADER, TOKEN_HEADER
+from pod_shim.frames import to_line
+from pod_shim.layout import COLLECTOR_CA_FILE, SHIM_DIR, TOKEN_FILE
+
+if TYPE_CHECKING:
+    from http.client import HTTPSConnection
+
+TIMEOUT = 5.0
+
+
+class CollectorClient:
+    def __init__(self, url: str, pod_name: str, folder: str = SHIM_DIR) -> None:
+        self._address = url.partition("://")[2]
+        self._pod_name = pod_name
+        self._folder = folder
+        self._token = ""
+        self._connection: HTTPSConnection | None = None
+
+    def deliver(self, frames: list[bytes]) -> None:
+        body = b"".join(map(to_line, frames))
+        status, _ = self._post("/v1/frames", body, {POD_HEADER: self._pod_name})
+        if status == 403:
+            self._renew()
+            status, _ = self._post("/v1/frames", body, {POD_HEADER: self._pod_name})
+        if status == 413 and len(frames) > 1:
+            self.deliver(frames[: len(frames) // 2])
+            self.deliver(frames[len(frames) // 2 :])
+        elif status != 204:
+            raise ConnectionError(f"the collector answered {status}")
+
+    def _renew(self) -> None:
+        self._token = ""  # The Secret may hold a newer one by now.
+        status, token = self._post("/v1/renewals", b"", {IDENTITY_HEADER: self._read(IDENTITY_FILE)})
+        if status != 200:
+            raise ConnectionError(f"the collector answered {status} to a renewal")
+        self._token = token.decode()
+
+    def _post(self, path: str, body: bytes, headers: dict[str, str]) -> tuple[int, bytes]:
+        headers = {**headers, TOKEN_HEADER: self._token or self._read(TOKEN_FILE)}
+        connection, self._connection = self._connection, None
+        is_reused = connection is not None
+        connection = connection or self._connect()
+        try:
+            connection.request("POST", path, body, headers)
+            response = connection.getresponse()
+            answer = response.status, response.read()
+        except OSError:
+            connection.close()
+            if is_reused:  # The collector closes idle connections.
+                return self._post(path, body, headers)
+            raise
+        self._connection = connection
+        return answer
+
+    def _connect(self) -> HTTPSConnection:
+        # Imported here, in the relay's thread, because they are slow to load and some Pythons lack `ssl`.
+        import http.client
+        import ssl
+
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_verify_locations(os.path.join(self._folder, COLLECTOR_CA_FILE))
+        return http.client.HTTPSConnection(self._address, timeout=TIMEOUT, context=context)
+
+    def _read(self, name: str) -> str:
+        with open(os.path.join(self._folder, name)) as file:
+            return file.read().strip()
