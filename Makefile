@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install -qq
+
+.PHONY: zipapp wheel demo test lint docs lock clean
+
+zipapp: .venv/build.done
+	$(BIN)/python build_zipapp.py $(BUILD_FLAGS)
+
+wheel: .venv/build.done
+	$(BIN)/python -m pip wheel -qq --no-deps --wheel-dir dist .
+
+demo: zipapp .venv/demo.done
+	examples/demo
+
+test: zipapp .venv/test.done
+	kind/install-tools
+	kind/testbed up || echo "No cluster can start here, so the cluster tests are skipped."
+	LINEAGE_TEST_PLUGIN=dist/kubectl-lineage $(BIN)/python -m pytest -n 3 --dist worksteal $(PYTEST_FLAGS)
+
+lint: .venv/test.done
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+docs: .venv/test.done
+	$(BIN)/python -m tests.support.command_reference > docs/commands.md
+
+lock: .venv/test.done
+	{ head -1 requirements/zipapp.txt; $(BIN)/uv pip compile -q --python-version 3.10 --no-header --no-annotate pyproject.toml; } > build/zipapp.txt
+	mv build/zipapp.txt requirements/zipapp.txt
+
+clean:
+	rm -rf build dist pod_shim/native/built
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/build.done .venv/demo.done: .venv/%.done: requirements/%.txt | $(BIN)/python
+	$(PIP) -r $<
+	touch $@
+
+.venv/test.done: requirements/test.txt requirements/zipapp.txt pyproject.toml .venv/build.done
+	$(PIP) -r $< -c requirements/zipapp.txt --no-build-isolation -e '.[server]'
+	touch $@

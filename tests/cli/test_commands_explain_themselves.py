@@ -1,0 +1,59 @@
+import os
+import re
+import subprocess
+
+import pytest
+
+from kubectl_lineage import __version__
+from kubectl_lineage.cli.main import COMMANDS, load_command
+from tests.support.command_reference import command_reference
+from tests.support.plugin import ROOT
+
+
+def test_the_command_reference_is_true():
+    assert (ROOT / "docs/commands.md").read_text() == command_reference() + "\n", "run make docs"
+
+
+def test_links_between_docs_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_and_flag_has_help(lineage, name):
+    assert f"Usage: kubectl lineage {name}" in lineage(name, "--help").stdout
+    command, _ = load_command(name)
+    options = [option for option in command.params if option.param_type_name == "option" and not option.hidden]
+    assert command.help and all(option.help for option in options)
+
+
+def test_a_mistyped_command_gets_a_suggestion(lineage):
+    assert 'Did you mean "trace"?' in lineage("trcae", code=1).stderr
+
+
+def test_version(lineage):
+    assert lineage("version").stdout == lineage("--version").stdout == f"kubectl-lineage {__version__}\n"
+
+
+def test_a_closed_pipe_prints_no_traceback(lineage):
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert lineage("--help", stdout=writer, code=141).stderr == ""
+    os.close(writer)
+
+
+def test_kubectl_completes_commands_and_flags(klineage, tmp_path):
+    script = tmp_path / "kubectl_complete-lineage"
+    script.write_text(klineage("completion").stdout)
+    script.chmod(0o755)
+
+    def complete(*words):
+        environment = klineage.env | {"PATH": f"{tmp_path}:{klineage.env['PATH']}"}
+        printed = subprocess.check_output(["kubectl", "__complete", "lineage", *words], env=environment, text=True)
+        return [line.partition("\t")[0] for line in printed.splitlines()]
+
+    assert complete("a") == ["apply", "attach", ":4"]
+    assert complete("apply", "--det") == ["--detach", ":4"]
+    assert complete("apply", "--server-s") == ["--server-side", ":4"]
+    assert complete("trace", "") == [":0"]
