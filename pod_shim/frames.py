@@ -18,6 +18,16 @@ MAX_PLAIN = (MAX_LINE - len(MARKER) - len(b"\n.\n")) // 4 * 3 - SEAL_OVERHEAD
 MAX_UNPACKED = 1 << 18  # Bounds what a forged frame can make a reader allocate.
 
 _FRAME = re.compile(re.escape(MARKER) + rb"([A-Za-z0-9+/=]{64,%d})\." % MAX_LINE)
+# What a container says in the clear when it cannot send frames at all.
+_NOTICE = re.compile(re.escape(MARKER) + rb"!(NoPython|NoKey|NoJournal|RecorderFailed)\.")
+NOTICES = {
+    "NoPython": "the image has no Python 3.8 or later for the recorder; stage one with --runtime-image",
+    "NoKey": "the pod had no public key to seal its record to",
+    "NoJournal": "the journal could not be made: its emptyDir is full or not writable",
+    "RecorderFailed": "the recorder crashed or was killed",
+}
+# Ends the name of a stream that a later attempt sends for an earlier one, whose recorder was killed.
+RECOVERED = "-recovered"
 
 
 class Source(NamedTuple):
@@ -64,8 +74,13 @@ def find_sealed(text: bytes) -> Iterator[bytes]:
             continue
 
 
+def find_notices(text: bytes) -> list[str]:
+    """Keys of NOTICES, each the reason of a gap."""
+    return [reason.decode() for reason in _NOTICE.findall(text)]
+
+
 def without_frames(text: bytes) -> bytes:
-    return _FRAME.sub(b"", text)
+    return _NOTICE.sub(b"", _FRAME.sub(b"", text))
 
 
 Seal = Callable[[bytes], bytes]

@@ -26,6 +26,13 @@ class Start(TypedDict):
     mounts: list[tuple[str, str]]
 
 
+class Environment(TypedDict):
+    """Variables that did not fit in the frame of Start. They add to its environment."""
+
+    t: Literal["environment"]
+    variables: dict[str, str]
+
+
 class File(TypedDict):
     """One version of a file. Its key is (scope, side, version)."""
 
@@ -103,4 +110,4 @@ class End(TypedDict):
     exit_code: int | None
 
 
-Record = Union[Start, File, Object, Rollup, Scope, Gap, Idle, End]
+Record = Union[Start, Environment, File, Object, Rollup, Scope, Gap, Idle, End]

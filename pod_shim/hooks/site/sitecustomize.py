@@ -1,0 +1,39 @@
+"""Put first on the workload's PYTHONPATH. Steps aside for the program's own sitecustomize, and waits for libraries.
+
+Every Python of the image compiles this as it starts, so it is short, and valid in Python 2.
+"""
+
+import os
+import sys
+
+HOOKS = {"botocore": "s3", "ray": "ray"}
+HERE = os.path.dirname(__file__)
+
+
+class Trigger:
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, object, object) -> object
+        if name not in HOOKS:
+            return None
+        archive = HERE + "/pod_shim.zip"
+        try:
+            if "pod_shim" not in sys.modules:
+                package = sys.modules["pod_shim"] = type(sys)("pod_shim")
+                package.__path__ = [archive + "/pod_shim" if os.path.exists(archive) else HERE + "/../.."]
+            __import__("pod_shim.hooks." + HOOKS.pop(name), fromlist=["install"]).install()
+            return sys.modules["pod_shim.hooks"]._Patcher.find_spec(name, path, target)
+        except Exception:
+            os.access("\x01lineagenfailed " + name, 0)
+            return None
+
+
+sys.path[:] = [entry for entry in sys.path if entry != HERE]
+if sys.version_info >= (3, 8):  # noqa: UP036
+    sys.meta_path.insert(0, Trigger())
+ours = sys._lineage_site = sys.modules.pop("sitecustomize")  # type: ignore[attr-defined]  # Python 2 would empty it.
+try:
+    import sitecustomize  # type: ignore[import-not-found,unused-ignore]  # noqa: F401
+except ImportError as error:
+    sys.modules["sitecustomize"] = ours
+    if getattr(error, "name", "sitecustomize") != "sitecustomize":
+        raise
