@@ -50,6 +50,9 @@ class KubectlArguments(NamedTuple):
     def last(self, name: str) -> str | None:
         return next(reversed(self.values(name)), None)
 
+    def is_on(self, switch: str) -> bool:
+        return (self.last(switch) or "").lower() in ("true", "t", "1")
+
     def connection(self) -> list[str]:
         """The flags that every call must repeat to reach the same cluster as the same user."""
         return [str(flag) for flag in self.flags if flag.name in GLOBAL_FLAGS]

@@ -1,0 +1,187 @@
+"""Calls to the Kubernetes API as kubectl's user. An Api may be shared between threads."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import urllib3
+
+from kubectl_lineage import __version__
+from kubectl_lineage.cluster.arguments import KubectlArguments
+from kubectl_lineage.cluster.connection import connect
+from kubectl_lineage.errors import LineageError
+from kubectl_lineage.settings import parse_duration
+
+Object = dict[str, Any]
+
+_DEFAULT_TIMEOUT = 30
+_PAGE_SIZE = 500
+# A stream may be silent for days, so only keep-alive probes reveal that its connection has died.
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPALIVE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+_SOCKET_OPTIONS = [
+    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    *((socket.IPPROTO_TCP, getattr(socket, name), n) for name, n in _KEEP_ALIVE.items() if hasattr(socket, name)),
+]
+
+
+class ApiError(LineageError):
+    """`status` is the HTTP status, or 0 if no answer came."""
+
+    def __init__(self, status: int, message: str) -> None:
+        hints = {0: "Check that `kubectl get pods` works with the same flags.", 401: "Log in to the cluster again."}
+        super().__init__(message, hints.get(status, ""))
+        self.status = status
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the server definitely did not do it, and would answer the same again."""
+        return 400 <= self.status < 500 and self.status not in (401, 408, 429)
+
+
+def resource_path(api_version: str, plural: str, namespace: str | None = None, name: str | None = None) -> str:
+    parts = [*(("namespaces", namespace) if namespace else ()), plural, *((name,) if name else ())]
+    return "/".join(["/apis" if "/" in api_version else "/api", api_version, *(quote(part, safe="") for part in parts)])
+
+
+class Api:
+    """Keyword arguments of its calls become the query string, less those that are None."""
+
+    def __init__(self, arguments: KubectlArguments) -> None:
+        self._arguments = arguments
+        self._renewal = threading.Lock()
+        try:
+            self._timeout = parse_duration(arguments.last("request-timeout") or "0") or _DEFAULT_TIMEOUT
+        except ValueError as error:
+            raise LineageError(f"invalid value for --request-timeout: {error}") from None
+        self._connect()
+        self.server, self.namespace = self._connection.server, self._connection.namespace
+        self.cluster = urllib3.util.parse_url(self.server).netloc or self.server  # The cluster's name in records.
+
+    def _connect(self) -> None:
+        connection = connect(self._arguments)
+        options: dict[str, Any] = {"maxsize": 16, "retries": False, "socket_options": _SOCKET_OPTIONS}
+        options |= {"ssl_context": connection.tls, "server_hostname": connection.tls_server_name}
+        if connection.tls.verify_mode == ssl.CERT_NONE:
+            options["cert_reqs"] = ssl.CERT_NONE
+            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        try:
+            pool = urllib3.ProxyManager(connection.proxy, **options) if connection.proxy else None
+        except urllib3.exceptions.ProxySchemeUnknown:
+            raise LineageError(
+                "only HTTP and HTTPS proxies are supported", "Use `kubectl proxy` as --server."
+            ) from None
+        self._connection, self._pool = connection, pool or urllib3.PoolManager(**options)
+        self._connected_at = time.monotonic()
+
+    def get(self, path: str, **query: object) -> Object:
+        return self._json("GET", path, None, query)
+
+    def find(self, path: str) -> Object | None:
+        try:
+            return self.get(path)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def pages(self, path: str, **query: object) -> Iterator[Object]:
+        token = None
+        while True:
+            page = self.get(path, limit=_PAGE_SIZE, **{"continue": token}, **query)
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+
+    def items(self, path: str, **query: object) -> Iterator[Object]:
+        for page in self.pages(path, **query):
+            for item in page["items"] or ():
+                yield {"apiVersion": page["apiVersion"], "kind": page["kind"].removesuffix("List"), **item}
+
+    def create(self, path: str, body: Object, **query: object) -> Object:
+        return self._json("POST", path, body, query)
+
+    def patch(self, path: str, merge_patch: Object) -> Object:
+        return self._json("PATCH", path, merge_patch, {})
+
+    def delete(self, path: str, options: Object | None = None) -> Object:
+        return self._json("DELETE", path, options, {})
+
+    def _json(self, method: str, path: str, body: Object | None, query: Mapping[str, object]) -> Object:
+        headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+        answer = self.request(method, path, None if body is None else json.dumps(body).encode(), headers, **query)
+        try:
+            return dict(json.loads(answer))
+        except (ValueError, TypeError):
+            raise ApiError(0, f"{self.server} did not answer as a Kubernetes API server does") from None
+
+    def request(
+        self, method: str, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None, **query: Any
+    ) -> bytes:
+        with self._network():
+            return self._send(method, path, body, headers or {}, query, self._timeout).data
+
+    def stream(self, path: str, patience: float | None = None, **query: object) -> Iterator[bytes]:
+        """Yields an empty piece once connected, then the body as it arrives. `patience` limits silence."""
+        with self._network(), self._send("GET", path, None, {}, query, patience) as response:
+            yield b""
+            while piece := response.read1(1 << 16):
+                yield piece
+
+    @contextlib.contextmanager
+    def _network(self) -> Iterator[None]:
+        try:
+            yield
+        except urllib3.exceptions.HTTPError as error:
+            raise ApiError(0, f"cannot reach the cluster at {self.server}: {error.__cause__ or error}") from None
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None,
+        headers: Mapping[str, str],
+        query: Mapping[str, object],
+        patience: float | None,
+    ) -> urllib3.BaseHTTPResponse:
+        parameters = urlencode({name: value for name, value in query.items() if value is not None})
+        url = f"{self.server}{path}{'?' * bool(parameters)}{parameters}"
+        timeout = urllib3.Timeout(connect=self._timeout, read=patience)
+        for attempt in range(4):
+            sent_at = time.monotonic()
+            sent = urllib3.HTTPHeaderDict([("User-Agent", f"kubectl-lineage/{__version__}"), *headers.items()])
+            sent.extend(self._connection.headers)
+            response = self._pool.request(
+                method, url, body=body, headers=sent, timeout=timeout, preload_content=False, redirect=False
+            )
+            if response.status < 300:
+                return response
+            error = ApiError(response.status, _explanation(response))
+            if response.status == 401 and attempt == 0:
+                self._renew(sent_at)
+            elif response.status == 429:
+                time.sleep(0.5 * (attempt + 1))
+            else:
+                break
+        raise error
+
+    def _renew(self, rejected_at: float) -> None:
+        """Reads the kubeconfig and runs its credential plugin again, once for all the threads that were rejected."""
+        with self._renewal:
+            if self._connected_at < rejected_at:
+                self._connect()
+
+
+def _explanation(response: urllib3.BaseHTTPResponse) -> str:
+    text = response.read(1 << 16).decode(errors="replace")
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        return str(json.loads(text)["message"])
+    return text.strip()[:500] or f"the server answered {response.status}"
