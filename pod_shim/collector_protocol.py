@@ -3,7 +3,6 @@
 # Not Authorization: the API server's service proxy removes that header.
 TOKEN_HEADER = "X-Lineage-Token"
 POD_HEADER = "X-Lineage-Pod"
-CURSOR_HEADER = "X-Lineage-Cursor"
 
 # A pod renews its session with a service account token for this audience, which the API server itself refuses.
 IDENTITY_HEADER = "X-Lineage-Identity"
