@@ -1,0 +1,60 @@
+"""What one submission adds to pods: variables, mounts and volumes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from kubectl_lineage.manifest.fields import Object
+from kubectl_lineage.manifest.objects import KEY_SECRET
+from pod_shim.layout import CONFIG_VARIABLE, POD_FILES, PUBLIC_KEY_FILE, SHIM_DIR, STATE_DIR, RecorderConfig
+
+SHIM_VOLUME = "lineage-shim"
+STATE_VOLUME = "lineage-state"
+STAGING_CONTAINER = "lineage-runtime"  # The init container of --runtime-image. It is no task.
+STAGING_COMMAND = ("lineage-stage", f"{STATE_DIR}/runtime")
+
+
+class Untraceable(Exception):
+    """Says why a workload must stay as it is."""
+
+
+@dataclass(frozen=True)
+class Injection:
+    config: RecorderConfig  # The rewrite fills in what the manifest tells: container, workload, deadline and paths.
+    shim: str  # The name of the shim's ConfigMap.
+    key_secret: str = KEY_SECRET  # Not mounted when `config` carries a public key.
+    session_secret: str = ""
+    runtime_image: str = ""
+    s3_proxy: str = ""
+    s3_upstream: str = ""
+    trainjob_schema: str = ""  # 2.0, 2.1 or 2.2, for a TrainJob that does not show its own.
+    trainjob_runtime: Object | None = None  # The object that a TrainJob's runtimeRef names, if it could be read.
+
+    def variables(self, config: RecorderConfig) -> list[Object]:
+        # By optional reference: without the ConfigMap, and so without its module, LD_AUDIT must be unset.
+        audit = {"configMapKeyRef": {"name": self.shim, "key": "LD_AUDIT", "optional": True}}
+        return [{"name": "LD_AUDIT", "valueFrom": audit}, config_variable(config)]
+
+    def volumes(self) -> list[Object]:
+        sources: list[Object] = [{"configMap": {"name": self.shim, "optional": True}}]
+        if self.key_secret and not self.config.public_key:
+            public_half = [{"key": PUBLIC_KEY_FILE, "path": PUBLIC_KEY_FILE}]
+            sources.append({"secret": {"name": self.key_secret, "optional": True, "items": public_half}})
+        if self.session_secret:
+            sources.append({"secret": {"name": self.session_secret, "optional": True}})
+        about_pod = [{"path": name, "fieldRef": {"fieldPath": field}} for name, field in POD_FILES.items()]
+        sources.append({"downwardAPI": {"items": about_pod}})
+        return [{"name": SHIM_VOLUME, "projected": {"sources": sources}}, {"name": STATE_VOLUME, "emptyDir": {}}]
+
+
+def config_variable(config: RecorderConfig) -> Object:
+    # Kubernetes would expand $(NAME) and $$.
+    return {"name": CONFIG_VARIABLE, "value": config.dumps().replace("$", "\\u0024")}
+
+
+def shim_mount() -> Object:
+    return {"name": SHIM_VOLUME, "mountPath": SHIM_DIR, "readOnly": True}
+
+
+def state_mount() -> Object:
+    return {"name": STATE_VOLUME, "mountPath": STATE_DIR}

@@ -1,0 +1,188 @@
+"""Instruments one pod template."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kubectl_lineage.manifest.fields import (
+    Object,
+    add_named,
+    ensure_list,
+    ensure_mapping,
+    find,
+    items_at,
+    mapping_at,
+    named,
+    unshared,
+)
+from kubectl_lineage.manifest.injection import (
+    SHIM_VOLUME,
+    STAGING_COMMAND,
+    STAGING_CONTAINER,
+    STATE_VOLUME,
+    Injection,
+    Untraceable,
+    config_variable,
+    shim_mount,
+    state_mount,
+)
+from kubectl_lineage.manifest.kinds import RUN_LABEL, SKIP_ANNOTATION, SKIP_CONTAINERS_ANNOTATION
+from kubectl_lineage.manifest.mounts import container_mounts
+from kubectl_lineage.manifest.proxy import proxy_for, why_no_proxy
+from pod_shim.layout import CONFIG_VARIABLE, RecorderConfig
+
+EVICTABLE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+_IDENTITY = ("runAsUser", "runAsGroup", "runAsNonRoot", "seccompProfile")
+
+
+def opts_out(holder: Object) -> bool:
+    return str(mapping_at(holder, "metadata.annotations").get(SKIP_ANNOTATION)).lower() == "true"
+
+
+def all_containers(pod: Object) -> list[Object]:
+    return [*items_at(pod, "spec.initContainers"), *items_at(pod, "spec.containers")]
+
+
+def is_traced(container: Object) -> bool:
+    return bool(named(container, "env", CONFIG_VARIABLE) and named(container, "env", "LD_AUDIT"))
+
+
+def why_untraced(container: Object, *holders: Object) -> str | None:
+    """Why a container must be left alone: empty if the user chose so. `holders` are its template and workload."""
+    lists = (mapping_at(holder, "metadata.annotations").get(SKIP_CONTAINERS_ANNOTATION, "") for holder in holders)
+    skipped = " ".join(map(str, lists)).replace(",", " ").split()
+    is_sidecar = container.get("restartPolicy") == "Always" and any(
+        container is other for holder in holders for other in items_at(holder, "spec.initContainers")
+    )
+    if is_sidecar or container.get("name") in skipped or any(map(opts_out, holders)):
+        return ""
+    for variable in ("LD_AUDIT", CONFIG_VARIABLE):
+        if named(container, "env", variable):
+            return f"it sets {variable} itself"
+    for pod_spec in (mapping_at(holder, "spec") for holder in holders):
+        if "windows" in (find(pod_spec, "os.name"), mapping_at(pod_spec, "nodeSelector").get("kubernetes.io/os")):
+            return "it runs on Windows"
+    return None
+
+
+def instrument_pod(pod: Object, workload: Object, injection: Injection, notices: list[str]) -> bool:
+    """Changes `pod` in place, and returns whether any of its containers is now traced."""
+    chosen = []
+    for container in all_containers(pod):
+        reason = why_untraced(container, pod, workload)
+        if reason is None:
+            chosen.append(container)
+        elif reason:
+            notices.append(f"container {container.get('name')} is not traced: {reason}")
+    if not chosen:
+        return False
+    helpers = [_staging_container(injection.runtime_image, chosen[-1])] if injection.runtime_image else []
+    proxies: list[Object] = []
+    for container in chosen:
+        config = container_config(injection.config, [(pod, container)], notices)
+        as_written = unshared(container)
+        add_named(container, "env", injection.variables(config))
+        add_named(container, "volumeMounts", [shim_mount(), state_mount()])
+        if not injection.s3_proxy:
+            continue
+        if obstacle := why_no_proxy(pod["spec"], as_written):
+            notices.append(f"container {container.get('name')} {obstacle}")
+            continue
+        upstream = injection.s3_upstream
+        proxy = proxy_for(pod["spec"], as_written, len(proxies), injection.s3_proxy, upstream, config.bundle_dir)
+        add_named(container, "env", [proxy.variable])
+        add_named(proxy.sidecar, "env", [config_variable(config)])
+        add_named(proxy.sidecar, "volumeMounts", [shim_mount()])
+        proxies.append(proxy.sidecar)
+    if helpers or proxies:
+        ensure_list(pod["spec"], "initContainers")[:0] = [*helpers, *proxies]
+    add_volumes(pod, injection)
+    mark_pod(pod, injection.config.label, mapping_at(pod, "metadata.annotations").get(EVICTABLE_VOLUMES))
+    return True
+
+
+def add_volumes(pod: Object, injection: Injection) -> None:
+    for name, source in ((SHIM_VOLUME, "projected"), (STATE_VOLUME, "emptyDir")):
+        if (volume := named(pod, "spec.volumes", name)) and source not in volume:
+            raise Untraceable(f"it has a volume named {name}, a name that the rewrite needs")
+    add_named(ensure_mapping(pod, "spec"), "volumes", injection.volumes())
+
+
+def mark_pod(pod: Object, label: str, evictable: object) -> None:
+    """`evictable` lists the local volumes that already do not keep the autoscaler from evicting the pod."""
+    ensure_mapping(pod, "metadata.labels")[RUN_LABEL] = label
+    names = str(evictable).split(",") if evictable else []
+    listed = names if STATE_VOLUME in names else [STATE_VOLUME, *names]
+    ensure_mapping(pod, "metadata.annotations")[EVICTABLE_VOLUMES] = ",".join(listed)
+
+
+def container_config(
+    config: RecorderConfig, places: Sequence[tuple[Object, Object]], notices: list[str]
+) -> RecorderConfig:
+    """`places` are the pods and containers that will share this configuration: more than one only in a TrainJob."""
+    mounts: dict[str, str] = {}
+    secret_paths = set()
+    deadlines = [config.deadline]
+    for pod, container in places:
+        # The recorder can tell nothing more of a folder that lives and dies with the pod.
+        mounts |= {
+            mount.path: mount.uri
+            for mount in container_mounts(pod, container, {}, "")
+            if not mount.uri.startswith(("file:", "emptydir:"))
+        }
+        can_write_bundles = not config.bundle_dir
+        for mount in items_at(container, "volumeMounts"):
+            path = str(mount.get("mountPath")).rstrip("/")
+            if _holds_secrets(named(pod, "spec.volumes", str(mount.get("name")))):
+                secret_paths.add("/" + path.lstrip("/"))
+            can_write_bundles |= f"{config.bundle_dir}/".startswith(f"{path}/") and not mount.get("readOnly")
+        if not can_write_bundles:
+            notices.append(
+                f"container {container.get('name')} has no writable volume at {config.bundle_dir}: "
+                "its record goes to its log"
+            )
+            config = config._replace(bundle_dir="")
+        deadlines.append(find(pod, "spec.activeDeadlineSeconds"))
+    return config._replace(
+        container=str(places[0][1].get("name", "")),
+        deadline=earliest(deadlines),
+        secret_paths=tuple(sorted(secret_paths)),
+        mounts=tuple(sorted(mounts.items())),
+    )
+
+
+def earliest(deadlines: Sequence[object]) -> int:
+    return min(
+        (int(seconds) for seconds in deadlines if isinstance(seconds, int | float) and 0 < seconds < 2**63), default=0
+    )
+
+
+def _holds_secrets(volume: Object) -> bool:
+    sources = [volume, *items_at(volume, "projected.sources")]
+    is_secret = any(
+        kind in source for source in sources for kind in ("secret", "serviceAccountToken", "podCertificate")
+    )
+    return is_secret or any(word in str(find(volume, "csi.driver")) for word in ("secret", "cert-manager", "vault"))
+
+
+def _staging_container(image: str, served: Object) -> Object:
+    """With the user's own CPU, memory and identity, it changes no quota, QoS class or Pod Security verdict."""
+    resources = {
+        bound: {name: amount for name, amount in amounts.items() if name in ("cpu", "memory")}
+        for bound in ("requests", "limits")
+        if (amounts := mapping_at(served, f"resources.{bound}")).keys() & {"cpu", "memory"}
+    }
+    identity = {name: value for name, value in mapping_at(served, "securityContext").items() if name in _IDENTITY}
+    return {
+        "name": STAGING_CONTAINER,
+        "image": image,
+        "command": list(STAGING_COMMAND),
+        "volumeMounts": [state_mount()],
+        **({"resources": resources} if resources else {}),
+        "securityContext": {
+            **unshared(identity),
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    }

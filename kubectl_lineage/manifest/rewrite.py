@@ -1,0 +1,124 @@
+"""The one rewrite that apply, prepare, diff and the webhook share. It works on plain data, and only ever adds."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, replace
+
+from kubectl_lineage.manifest import trainjob
+from kubectl_lineage.manifest.fields import (
+    Object,
+    WrongShape,
+    ensure_mapping,
+    find,
+    items_at,
+    mapping_at,
+    named,
+    unshared,
+)
+from kubectl_lineage.manifest.injection import SHIM_VOLUME, STAGING_CONTAINER, Injection, Untraceable
+from kubectl_lineage.manifest.kinds import (
+    CRON_JOB,
+    JOB,
+    RUN_LABEL,
+    SKIP_ANNOTATION,
+    TRAIN_JOB,
+    Kind,
+    kind_of,
+    name_of,
+)
+from kubectl_lineage.manifest.pods import all_containers, earliest, instrument_pod, is_traced, opts_out
+from kubectl_lineage.manifest.proxy import is_proxy
+from pod_shim.layout import CONFIG_VARIABLE, RecorderConfig
+
+_DEADLINES = ("spec", "spec.runPolicy", "spec.jobTemplate.spec")
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    original: Object
+    rewritten: Object  # Equal to `original` if that is untraceable or instrumented already.
+    label: str = ""  # An instrumented workload keeps its own.
+    notices: tuple[str, ...] = ()
+    untraceable: str = ""  # The reason, worded to follow "job/train is not traced: ".
+
+    @property
+    def changed(self) -> bool:
+        return self.rewritten is not self.original
+
+
+def rewrite(workload: Object, injection: Injection) -> Rewrite:
+    """Never changes its argument."""
+    kind = kind_of(workload)
+    if kind is None:
+        return Rewrite(workload, workload, untraceable="its kind is not a supported workload")
+    if present := injection_of(workload):
+        return Rewrite(workload, workload, present.config.label)
+    rewritten: Object = unshared(workload)
+    notices: list[str] = []
+    try:
+        _instrument(kind, rewritten, injection, notices)
+    except (Untraceable, WrongShape) as reason:
+        return Rewrite(workload, workload, untraceable=str(reason))
+    return Rewrite(workload, rewritten, injection.config.label, tuple(dict.fromkeys(notices)))
+
+
+def _instrument(kind: Kind, workload: Object, injection: Injection, notices: list[str]) -> None:
+    if opts_out(workload):
+        raise Untraceable(f"it is annotated {SKIP_ANNOTATION}")
+    config = injection.config._replace(
+        workload=injection.config.workload or f"{workload['apiVersion']} {kind.kind} {name_of(workload)}",
+        deadline=earliest([find(workload, f"{path}.activeDeadlineSeconds") for path in _DEADLINES]),
+    )
+    injection = replace(injection, config=config)
+    if kind is TRAIN_JOB:
+        traced = [trainjob.instrument_trainjob(workload, injection, notices)]
+    else:
+        traced = [instrument_pod(pod, workload, injection, notices) for pod in kind.pod_templates(workload)]
+    if not traced and find(workload, "spec.clusterSelector"):
+        raise Untraceable("it runs on an existing Ray cluster (submit that RayCluster with lineage instead)")
+    if not any(traced):
+        raise Untraceable("; ".join(dict.fromkeys(notices)) or "it has no container that can be traced")
+    # A Job without labels inherits those of its template, and would lose them to a label of its own.
+    if kind is not JOB or find(workload, "metadata.labels"):
+        ensure_mapping(workload, "metadata.labels")[RUN_LABEL] = config.label
+    if kind is CRON_JOB and find(workload, "spec.jobTemplate.metadata.labels"):
+        ensure_mapping(workload, "spec.jobTemplate.metadata.labels")[RUN_LABEL] = config.label
+
+
+def injection_of(workload: Object) -> Injection | None:
+    """What an instrumented workload was given. Rewriting its manifest with this gives the same pod templates."""
+    kind = kind_of(workload)
+    if kind is TRAIN_JOB:
+        pods, containers = [pod for _, pod in trainjob.overrides(workload)], trainjob.variable_holders(workload)
+    else:
+        pods = kind.pod_templates(workload) if kind else []
+        containers = [container for pod in pods for container in all_containers(pod)]
+    volume = next(filter(None, (named(pod, "spec.volumes", SHIM_VOLUME) for pod in pods)), None)
+    configs = [config for container in containers if is_traced(container) and (config := _config_of(container))]
+    if not volume or not configs:
+        return None
+    secrets = [mapping_at(source, "secret") for source in items_at(volume, "projected.sources") if "secret" in source]
+    staging = next((container for container in containers if container.get("name") == STAGING_CONTAINER), {})
+    proxy = next((container for container in containers if is_proxy(str(container.get("name")))), {})
+    return Injection(
+        max(configs, key=lambda config: bool(config.bundle_dir)),
+        shim=str(find(volume, "projected.sources.*.configMap.name")),
+        key_secret=next((str(secret.get("name")) for secret in secrets if secret.get("items")), ""),
+        session_secret=next((str(secret.get("name")) for secret in secrets if not secret.get("items")), ""),
+        runtime_image=str(staging.get("image", "")),
+        s3_proxy=str(proxy.get("image", "")),
+        s3_upstream=next((word for word in proxy.get("command", ()) if "://" in word), ""),
+        trainjob_schema=trainjob.schema_of(mapping_at(workload, "spec")),
+    )
+
+
+def _config_of(container: Object) -> RecorderConfig | None:
+    try:
+        fields = json.loads(named(container, "env", CONFIG_VARIABLE)["value"])
+        known = {name: fields[name] for name in RecorderConfig._fields if name in fields}
+        config = RecorderConfig(**known)
+        config = config._replace(include=tuple(config.include), exclude=tuple(config.exclude))
+    except (KeyError, TypeError, ValueError):
+        return None
+    return config._replace(container="", deadline=0, secret_paths=(), mounts=())

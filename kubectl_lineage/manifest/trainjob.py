@@ -1,0 +1,162 @@
+"""Instruments a TrainJob, whose pod templates are in a runtime and can only be overridden.
+
+Variables go into `spec.trainer` and `spec.initializer`, and volumes into one of three lists, by release.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kubectl_lineage.manifest.fields import (
+    Object,
+    add_named,
+    ensure_list,
+    ensure_mapping,
+    find,
+    items_at,
+    mapping_at,
+    named,
+    unshared,
+)
+from kubectl_lineage.manifest.injection import SHIM_VOLUME, Injection, Untraceable, shim_mount, state_mount
+from kubectl_lineage.manifest.pods import EVICTABLE_VOLUMES, add_volumes, container_config, mark_pod, why_untraced
+
+SCHEMAS = {"2.0": "podSpecOverrides", "2.1": "podTemplateOverrides", "2.2": "runtimePatches"}
+MANAGER = "kubectl-lineage/recorder"
+_MOST_PATCHES = 16
+_STEP_LABEL = "trainer.kubeflow.org/trainjob-ancestor-step"
+
+
+class _Step(NamedTuple):
+    name: str  # Its label in the runtime.
+    field: str  # Where the TrainJob sets its variables.
+    container: str
+
+
+_TRAINER = _Step("trainer", "spec.trainer", "node")
+_STEPS = (
+    _Step("dataset-initializer", "spec.initializer.dataset", "dataset-initializer"),
+    _Step("model-initializer", "spec.initializer.model", "model-initializer"),
+    _TRAINER,
+)
+
+
+def schema_of(spec_fields: Object) -> str:
+    """The release that a TrainJob's `spec`, or the properties of `spec` in its CRD, belongs to. Empty if unknown."""
+    return next((release for release, name in reversed(SCHEMAS.items()) if name in spec_fields), "")
+
+
+def runtime_reference(trainjob: Object) -> tuple[str, str]:
+    """The kind and name of its runtime."""
+    reference = mapping_at(trainjob, "spec.runtimeRef")
+    return str(reference.get("kind") or "ClusterTrainingRuntime"), str(reference.get("name"))
+
+
+def overrides(trainjob: Object) -> Iterator[tuple[str, Object]]:
+    """Each job that the TrainJob overrides, with the override as a pod template."""
+    for entry in items_at(trainjob, "spec.podSpecOverrides"):
+        yield from ((str(job.get("name")), {"spec": entry}) for job in items_at(entry, "targetJobs"))
+    for entry in items_at(trainjob, "spec.podTemplateOverrides"):
+        yield from ((str(job.get("name")), entry) for job in items_at(entry, "targetJobs"))
+    for job in items_at(trainjob, "spec.runtimePatches.*.trainingRuntimeSpec.template.spec.replicatedJobs"):
+        yield str(job.get("name")), mapping_at(job, "template.spec.template")
+
+
+def variable_holders(trainjob: Object) -> list[Object]:
+    return [mapping_at(trainjob, step.field) for step in _STEPS]
+
+
+def instrument_trainjob(trainjob: Object, injection: Injection, notices: list[str]) -> bool:
+    """Changes `trainjob` in place, and returns whether any of its containers is now traced."""
+    runtime = injection.trainjob_runtime
+    schema = schema_of(mapping_at(trainjob, "spec")) or injection.trainjob_schema or "2.2"
+    additions: dict[str, Object] = {}
+    for step in _STEPS:
+        pods = {job: _pod(trainjob, runtime, job, step) for job in _jobs(trainjob, runtime, step)}
+        places = [(pod, pod["spec"]["containers"][0]) for pod in pods.values()]
+        reasons = [why_untraced(container, pod, trainjob) for pod, container in places]
+        if step is _TRAINER and _needs_trainer_field(trainjob, runtime):
+            reasons.append(
+                "adding spec.trainer would change how its runtime starts it (write `trainer: {}` to allow that)"
+            )
+        notices += [f"container {step.container} is not traced: {reason}" for reason in reasons if reason]
+        if not pods or any(reason is not None for reason in reasons):
+            continue
+        config = container_config(injection.config, places, notices)
+        add_named(ensure_mapping(trainjob, step.field), "env", injection.variables(config))
+        for job, pod in pods.items():
+            addition = additions[job] = {"metadata": {}, "spec": {}}
+            mark_pod(addition, config.label, pod["metadata"]["annotations"].get(EVICTABLE_VOLUMES))
+            addition["spec"]["containers"] = [{"name": step.container, "volumeMounts": [shim_mount(), state_mount()]}]
+            add_volumes(addition, injection)
+    if not additions:
+        return False
+    if not any(named(pod, "spec.volumes", SHIM_VOLUME) for _, pod in overrides(trainjob)):
+        entries = ensure_list(trainjob["spec"], SCHEMAS[schema])
+        if schema == "2.2" and len(entries) >= _MOST_PATCHES:
+            raise Untraceable(f"it already has the {_MOST_PATCHES} runtimePatches that a TrainJob may have")
+        entries += _entries(schema, additions)
+    if runtime is None:
+        kind, name = runtime_reference(trainjob)
+        notices.append(f"{kind} {name} was not read, so its jobs are taken to be: {', '.join(additions)}")
+    if injection.runtime_image or injection.s3_proxy:
+        notices.append("a TrainJob cannot add containers, so --runtime-image and --s3-proxy do not apply")
+    return True
+
+
+def _entries(schema: str, additions: dict[str, Object]) -> list[Object]:
+    if schema == "2.2":
+        jobs = [{"name": job, "template": {"spec": {"template": pod}}} for job, pod in additions.items()]
+        return [{"manager": MANAGER, "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": jobs}}}}]
+    return [
+        {"targetJobs": [{"name": job}], **(pod if schema == "2.1" else pod["spec"])} for job, pod in additions.items()
+    ]
+
+
+def _runtime_jobs(runtime: Object | None) -> dict[str, Object]:
+    return {str(job.get("name")): job for job in items_at(runtime, "spec.template.spec.replicatedJobs")}
+
+
+def _jobs(trainjob: Object, runtime: Object | None, step: _Step) -> list[str]:
+    """Every job that gets the step's variables. Each must get the volumes too, or LD_AUDIT would name no file."""
+    if runtime is None:
+        if step is not _TRAINER:
+            return [step.name] if find(trainjob, step.field) is not None else []
+        is_mpi = "launcher" in dict(overrides(trainjob)) or re.search(
+            r"(?<![a-z])(open)?mpi|deepspeed|mlx", runtime_reference(trainjob)[1]
+        )
+        return ["launcher", "node"] if is_mpi else ["node"]
+    is_mpi_trainer = step is _TRAINER and find(runtime, "spec.mlPolicy.mpi") is not None
+    return [
+        name
+        for name, job in _runtime_jobs(runtime).items()
+        if named(job, "template.spec.template.spec.containers", step.container)
+        and (
+            mapping_at(job, "template.metadata.labels").get(_STEP_LABEL) == step.name
+            or (is_mpi_trainer and name == "node")
+        )
+    ]
+
+
+def _needs_trainer_field(trainjob: Object, runtime: Object | None) -> bool:
+    """Most frameworks get their rendezvous variables only when `spec.trainer` exists."""
+    is_indifferent = runtime is not None and mapping_at(runtime, "spec.mlPolicy").keys() <= {"numNodes", "mpi"}
+    return find(trainjob, _TRAINER.field) is None and not is_indifferent
+
+
+def _pod(trainjob: Object, runtime: Object | None, job: str, step: _Step) -> Object:
+    """As much of the job's pod as the rewrite looks at, with only the step's container."""
+    layers = [mapping_at(_runtime_jobs(runtime).get(job), "template.spec.template")]
+    layers += [pod for name, pod in overrides(trainjob) if name == job]
+    containers = [*(named(layer, "spec.containers", step.container) for layer in layers), find(trainjob, step.field)]
+    container = {
+        "name": step.container,
+        **{key: [item for layer in containers for item in items_at(layer, key)] for key in ("env", "volumeMounts")},
+    }
+    annotations = {key: value for layer in layers for key, value in mapping_at(layer, "metadata.annotations").items()}
+    volumes = {str(volume.get("name")): volume for layer in layers for volume in items_at(layer, "spec.volumes")}
+    spec = {"containers": [container], "volumes": list(volumes.values())}
+    pod: Object = unshared({"metadata": {"annotations": annotations}, "spec": spec})
+    return pod
