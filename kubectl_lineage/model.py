@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Status = Literal["Pending", "Running", "Succeeded", "Failed", "Unknown"]
+Side = Literal["inputs", "outputs", "superseded"]
+SIDES: tuple[Side, ...] = ("inputs", "outputs", "superseded")
+MAX_INTEGER = 2**63 - 1  # Sizes and times fit SQLite's integers.
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,8 +126,16 @@ class Run:
     gaps: list[Gap] = field(default_factory=list)
 
     @property
+    def ended(self) -> bool:
+        return self.status in ("Succeeded", "Failed")
+
+    @property
     def complete(self) -> bool:
-        return self.status in ("Succeeded", "Failed") and not self.gaps
+        return self.ended and not self.gaps
+
+    def rollups(self) -> list[Rollup]:
+        """Of all tasks, each once."""
+        return list(dict.fromkeys(rollup for task in self.tasks for rollup in task.rollups))
 
 
 def run_id(label: str, workload_uid: str) -> str:

@@ -1,1 +1,5 @@
 """The local SQLite store: schema, migrations and queries."""
+
+from kubectl_lineage.store.store import Store
+
+__all__ = ["Store"]

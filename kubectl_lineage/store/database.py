@@ -1,0 +1,93 @@
+"""Opens the store's SQLite file: private, up to date, and safe for several commands at once."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from kubectl_lineage.errors import LineageError
+from kubectl_lineage.store.listings import used_at
+from kubectl_lineage.store.schema import FILE_USES, MIGRATIONS
+
+FILE_NAME = "store.db"
+LOCK_PATIENCE = 600  # Seconds. Far longer than the largest ingest.
+
+
+def connect(folder: Path, create: bool) -> sqlite3.Connection:
+    """Without `create`, a missing store reads as an empty one and nothing is written."""
+    path = folder / FILE_NAME
+    if create and not path.exists():
+        _create(path)
+    db = sqlite3.connect(path if path.exists() else ":memory:", 1, isolation_level=None, check_same_thread=False)
+    if _version(db, folder) < len(MIGRATIONS):
+        _migrate(db, folder)
+    db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -65536")
+    db.create_function("used_at", 2, used_at, deterministic=True)
+    db.execute(FILE_USES)
+    return db
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection, write: bool = True) -> Iterator[None]:
+    """All or nothing, on one snapshot. Inside another transaction, it is part of that one."""
+    if db.in_transaction:
+        yield
+        return
+    _when_unlocked(db, "BEGIN IMMEDIATE" if write else "BEGIN")
+    with db:
+        yield
+
+
+def explain(error: sqlite3.Error, folder: Path) -> LineageError:
+    if isinstance(error, sqlite3.OperationalError):
+        hint = "Check its permissions and the free disk space, or name another folder in KUBECTL_LINEAGE_STORE."
+    else:
+        hint = f"Restore {FILE_NAME} from a backup, or move it away and attach to your runs again."
+    return LineageError(f"cannot use the store in {folder}: {error}", hint)
+
+
+def _create(path: Path) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    ignore = path.with_name(".gitignore")
+    if not ignore.exists():
+        # KUBECTL_LINEAGE_STORE may name a folder that holds other things too.
+        ignore.write_text(f"/.gitignore\n/{FILE_NAME}*\n")
+    os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))  # SQLite gives its side files the same mode.
+
+
+def _version(db: sqlite3.Connection, folder: Path) -> int:
+    version: int = _when_unlocked(db, "PRAGMA user_version").fetchone()[0]
+    if version > len(MIGRATIONS):
+        raise LineageError(
+            f"the store in {folder} is from a newer version of kubectl lineage (format {version}; "
+            f"this one reads up to {len(MIGRATIONS)})",
+            "Upgrade the plugin, or name another folder in KUBECTL_LINEAGE_STORE. The store was not changed.",
+        )
+    return version
+
+
+def _migrate(db: sqlite3.Connection, folder: Path) -> None:
+    db.execute("PRAGMA synchronous = NORMAL")
+    _when_unlocked(db, "PRAGMA auto_vacuum = FULL")  # Deleting a run shrinks the file.
+    _when_unlocked(db, "PRAGMA journal_mode = WAL")  # Questions do not wait for an ingest.
+    with transaction(db):
+        for script in MIGRATIONS[_version(db, folder) :]:
+            for statement in script.split(";\n"):  # executescript would commit.
+                db.execute(statement)
+        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _when_unlocked(db: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
+    """Waits here, because Ctrl-C does not interrupt SQLite's own waiting."""
+    deadline = time.monotonic() + LOCK_PATIENCE
+    while True:
+        try:
+            return db.execute(statement)
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

@@ -1,0 +1,94 @@
+"""Folds many files into the few lines that say the most: small folders are opened, big ones are counted."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+_MAX_OPENED = 16  # A folder with more names than this stays one line.
+_MAX_NODES = 20_000
+
+
+class Line(NamedTuple):
+    """One file, or a folder, whose URI ends in a slash."""
+
+    uri: str
+    files: int
+    size: int
+    sha256: str | None = None
+    unhashed: int = 0  # How many of the files have no hash.
+
+
+class _Folder:
+    def __init__(self, uri: str) -> None:
+        self.uri = uri
+        self.files = self.size = self.unhashed = 0
+        self.folders: dict[str, _Folder] = {}
+        self.lines: list[Line] = []
+        self.crowded = False
+
+    def has_room(self) -> bool:
+        if len(self.folders) + len(self.lines) >= _MAX_OPENED:
+            self.close()
+        return not self.crowded
+
+    def close(self) -> None:
+        self.crowded, self.folders, self.lines = True, {}, []
+
+
+def fold(files: Iterable[tuple[str, int | None, str | None]], max_lines: int = 30) -> list[Line]:
+    """`files` are URI, size and hash. Memory stays bounded, however many there are."""
+    top = _Folder("")
+    nodes, directory = 0, None
+    for uri, size, digest in files:
+        if (parent := uri[: uri.rfind("/") + 1]) != directory:
+            directory, folder = parent, top
+            for name in _steps(parent):
+                if name not in folder.folders:
+                    if nodes > _MAX_NODES and folder is not top:
+                        folder.close()
+                    if folder is not top and not folder.has_room():
+                        break
+                    folder.folders[name] = _Folder(folder.uri + name)
+                    nodes += 1
+                folder = folder.folders[name]
+                if folder.crowded:
+                    break
+            above = list(_path_to(top, folder.uri))
+        for each in above:
+            each.files += 1
+            each.size += size or 0
+            each.unhashed += digest is None
+        if not folder.crowded and folder.has_room():
+            folder.lines.append(Line(uri, 1, size or 0, digest, digest is None))
+    return sorted(_open_smallest(top, max_lines), key=lambda line: line.uri)
+
+
+def _steps(directory: str) -> list[str]:
+    """The scheme and bucket are one step."""
+    scheme, separator, rest = directory.partition("://")
+    names = [f"{name}/" for name in (rest if separator else directory).split("/")[:-1]]
+    if separator:
+        names[:1] = [scheme + separator + "".join(names[:1])]
+    return names
+
+
+def _path_to(top: _Folder, uri: str) -> Iterator[_Folder]:
+    for name in _steps(uri):
+        top = top.folders[name]
+        yield top
+
+
+def _open_smallest(top: _Folder, max_lines: int) -> Iterator[Line]:
+    shown = len(top.folders) + len(top.lines)
+    waiting = [(0, "", top)]
+    while waiting:
+        added, _, folder = heapq.heappop(waiting)
+        if folder.crowded or (added and shown + added > max_lines):
+            yield Line(folder.uri, folder.files, folder.size, None, folder.unhashed)
+            continue
+        shown += added
+        yield from folder.lines
+        for below in folder.folders.values():
+            heapq.heappush(waiting, (max(len(below.folders) + len(below.lines) - 1, 0), below.uri, below))

@@ -1,0 +1,154 @@
+"""File uses to rows and back. See schema.py for what a listing is."""
+
+from __future__ import annotations
+
+import json
+import marshal
+import sqlite3
+import zlib
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from hashlib import sha256
+from os.path import commonprefix
+from typing import Any
+
+from kubectl_lineage.model import MAX_INTEGER, FileUse, Side
+
+# Select these from the view `file_uses` and pass each row to `file_use`.
+FILE_USE_COLUMNS = "uri, path, sha256, size, modified, used, endpoint, etag, version_id, details"
+
+_USUAL_LISTING = 1024
+_LONGEST_LISTING = 4096
+_NO_TIME = -(2**63)
+_Place = tuple[str | None, bytes | None, int]  # endpoint, path_prefix and uri_cut.
+_FIND_VERSION = """
+    SELECT key FROM versions INDEXED BY versions_by_uri
+    WHERE uri = ? AND sha256 IS ? AND size IS ? AND modified IS ? AND etag IS ? AND version_id IS ? AND details IS ?
+"""
+
+
+def to_blob(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")
+
+
+def from_blob(blob: bytes) -> str:
+    return blob.decode("utf-8", "surrogateescape")
+
+
+def file_use(row: Sequence[Any]) -> FileUse:
+    uri, path, digest, size, modified, used, endpoint, etag, version_id, details = row
+    use = FileUse(
+        from_blob(uri), path and from_blob(path), digest and digest.hex(), size, modified, used, None, endpoint, etag
+    )
+    use.version_id = version_id
+    if details:
+        use.unhashed, use.checksums, ranges, use.ambiguous_writer = json.loads(details)
+        use.byte_ranges = ranges and [(first, last) for first, last in ranges]
+    return use
+
+
+def used_at(times: bytes, position: int) -> int | None:
+    moment = _unpack_times(times)[position]
+    return None if moment == _NO_TIME else moment
+
+
+def read_uses(db: sqlite3.Connection, task: int, side: Side) -> Iterator[FileUse]:
+    """In the order they were written. Twice as quick as the view."""
+    uses = "SELECT listing, endpoint, path_prefix, uri_cut, times FROM uses WHERE task = ? AND side = ? ORDER BY key"
+    versions = """
+        SELECT uri, CAST(? || substr(uri, ? + 1) AS BLOB), sha256, size, modified, NULL, ?, etag, version_id, details
+        FROM entries JOIN versions ON key = version WHERE listing = ? ORDER BY position
+    """
+    for listing, endpoint, prefix, cut, times in db.execute(uses, (task, side)):
+        rows = db.execute(versions, (prefix, cut, endpoint, listing))
+        for use, moment in zip(map(file_use, rows), _unpack_times(times), strict=True):
+            use.used = None if moment == _NO_TIME else moment
+            yield use
+
+
+def write_uses(db: sqlite3.Connection, task: int, side: Side, uses: Iterable[FileUse]) -> None:
+    """A listing ends at names that their own checksum picks, so one new file changes one listing."""
+    versions: list[tuple[Any, ...]] = []
+    times: list[int] = []
+    place: _Place = (None, None, 0)
+    for use in uses:
+        uri, path = to_blob(use.uri), use.path and to_blob(use.path)
+        endpoint, prefix, cut = place
+        fits = use.endpoint == endpoint and (path == prefix + uri[cut:] if prefix is not None else path is None)
+        if not fits or zlib.crc32(uri) % _USUAL_LISTING == 0 or len(versions) == _LONGEST_LISTING:
+            _write_listing(db, task, side, place, versions, times)
+            versions, times, place = [], [], _place(use.endpoint, uri, path or None)
+        digest = use.sha256 and bytes.fromhex(use.sha256)
+        details = None
+        if use.unhashed or use.checksums or use.byte_ranges or use.ambiguous_writer:
+            details = json.dumps([use.unhashed, use.checksums, use.byte_ranges, use.ambiguous_writer])
+        versions.append((uri, digest, use.size, use.modified, use.etag, use.version_id, details))
+        times.append(_NO_TIME if use.used is None else use.used)
+    _write_listing(db, task, side, place, versions, times)
+
+
+def listings_of(db: sqlite3.Connection, run: int) -> set[int]:
+    return {key for (key,) in db.execute("SELECT listing FROM tasks JOIN uses ON task = tasks.key WHERE run = ?", [run])}
+
+
+def drop_unused(db: sqlite3.Connection, listings: Iterable[int]) -> None:
+    """Deletes those of the listings that no task uses, and the versions that only they held."""
+    for listing in listings:
+        if not db.execute("SELECT 1 FROM uses WHERE listing = ?", [listing]).fetchone():
+            db.execute(
+                """DELETE FROM versions WHERE key IN (SELECT version FROM entries WHERE listing = :listing)
+                AND NOT EXISTS (SELECT 1 FROM entries WHERE version = versions.key AND listing != :listing)""",
+                {"listing": listing},
+            )
+            db.execute("DELETE FROM entries WHERE listing = ?", [listing])
+            db.execute("DELETE FROM listings WHERE key = ?", [listing])
+
+
+@lru_cache(maxsize=64)
+def _unpack_times(times: bytes) -> Sequence[int]:
+    return array("q", zlib.decompress(times))
+
+
+def _place(endpoint: str | None, uri: bytes, path: bytes | None) -> _Place:
+    if path is None:
+        return endpoint, None, 0
+    shared = len(commonprefix([uri[::-1], path[::-1]]))
+    return endpoint, path[: len(path) - shared], len(uri) - shared
+
+
+def _write_listing(
+    db: sqlite3.Connection, task: int, side: Side, place: _Place, versions: list[tuple[Any, ...]], times: list[int]
+) -> None:
+    if not versions:
+        return
+    written = side != "inputs"
+    digest = sha256(marshal.dumps((written, versions), 2)).digest()  # Format 2 does not depend on object identity.
+    if known := db.execute("SELECT key FROM listings WHERE digest = ?", [digest]).fetchone():
+        listing = known[0]
+    else:
+        listing = db.execute("INSERT INTO listings (digest) VALUES (?)", [digest]).lastrowid
+        _write_entries(db, listing, written, versions)
+    size = min(sum(version[2] or 0 for version in versions), MAX_INTEGER)
+    packed = zlib.compress(array("q", times).tobytes(), 1)
+    row = (task, side, listing, *place, len(versions), size, packed)
+    db.execute("INSERT INTO uses VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+
+def _write_entries(db: sqlite3.Connection, listing: int | None, written: bool, versions: list[tuple[Any, ...]]) -> None:
+    insert = "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
+    uris = [version[0] for version in versions]
+    if db.execute("SELECT 1 FROM versions WHERE uri BETWEEN ? AND ?", (min(uris), max(uris))).fetchone():
+        keys = [
+            known[0] if (known := db.execute(_FIND_VERSION, row).fetchone()) else db.execute(insert, row).lastrowid
+            for row in versions
+        ]
+        entries = [(listing, position, key, written) for position, key in enumerate(keys)]
+        db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?)", entries)
+    else:
+        (first,) = db.execute("SELECT coalesce(max(key), 0) + 1 FROM versions").fetchone()
+        db.executemany(insert, versions)
+        db.execute(
+            "INSERT INTO entries SELECT :listing, key - :first, key, :written FROM versions WHERE key >= :first",
+            {"listing": listing, "first": first, "written": written},
+        )

@@ -1,0 +1,125 @@
+"""The store's tables. MIGRATIONS[n] takes a store from version n to n + 1; a released step never changes.
+
+A task does not refer to its files one by one, but to listings: runs of about a thousand neighbouring names, stored
+once by content. So a second run over a data set adds a few rows, and its times.
+
+URIs and paths are blobs, since file names need not be UTF-8. Times are nanoseconds since the epoch.
+"""
+
+MIGRATIONS = [
+    """
+    CREATE TABLE runs (
+        key INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        label TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        namespace TEXT NOT NULL,
+        name TEXT NOT NULL,
+        status TEXT NOT NULL,
+        complete INTEGER NOT NULL,
+        started INTEGER,
+        finished INTEGER,
+        moment INTEGER NOT NULL,  -- The start, or when it was first stored.
+        cluster TEXT,
+        labels TEXT NOT NULL,
+        git_commit TEXT,
+        tasks INTEGER NOT NULL,
+        gaps INTEGER NOT NULL,
+        inputs INTEGER NOT NULL DEFAULT 0,
+        input_bytes INTEGER NOT NULL DEFAULT 0,
+        outputs INTEGER NOT NULL DEFAULT 0,
+        output_bytes INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE INDEX runs_by_moment ON runs (moment);
+    CREATE INDEX runs_by_label ON runs (label);
+
+    -- Apart from `runs`, so that listing them reads no manifest.
+    CREATE TABLE run_details (
+        run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+        record TEXT NOT NULL,
+        overview TEXT NOT NULL DEFAULT '{}',
+        ledger TEXT NOT NULL DEFAULT '{}'
+    );
+
+    CREATE TABLE tasks (
+        key INTEGER PRIMARY KEY,
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        id TEXT NOT NULL,
+        pod_uid TEXT NOT NULL,
+        parent TEXT,
+        position INTEGER NOT NULL,
+        started INTEGER,
+        finished INTEGER,
+        record TEXT NOT NULL,
+        UNIQUE (run, id)
+    );
+
+    CREATE TABLE rollups (
+        task INTEGER NOT NULL REFERENCES tasks ON DELETE CASCADE,
+        uri BLOB NOT NULL
+    );
+    CREATE INDEX rollups_by_task ON rollups (task);
+
+    CREATE TABLE versions (
+        key INTEGER PRIMARY KEY,
+        uri BLOB NOT NULL,
+        sha256 BLOB,
+        size INTEGER,
+        modified INTEGER,
+        etag TEXT,
+        version_id TEXT,
+        details TEXT
+    );
+    CREATE INDEX versions_by_uri ON versions (uri, size, modified);
+    CREATE INDEX versions_by_hash ON versions (sha256) WHERE sha256 IS NOT NULL;
+    CREATE INDEX versions_by_etag ON versions (etag) WHERE etag IS NOT NULL;
+
+    CREATE TABLE listings (key INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE);
+
+    CREATE TABLE entries (
+        listing INTEGER NOT NULL,
+        position INTEGER NOT NULL,
+        version INTEGER NOT NULL,
+        written INTEGER NOT NULL,  -- Lets a query find a version's writers without passing its readers.
+        PRIMARY KEY (listing, position)
+    ) WITHOUT ROWID;
+    CREATE INDEX entries_by_version ON entries (version, written);
+
+    CREATE TABLE uses (
+        key INTEGER PRIMARY KEY,
+        task INTEGER NOT NULL REFERENCES tasks ON DELETE CASCADE,
+        side TEXT NOT NULL,  -- inputs, outputs or superseded.
+        listing INTEGER NOT NULL,
+        endpoint TEXT,
+        -- A file's path is path_prefix, then its URI less the first uri_cut bytes. NULL for objects.
+        path_prefix BLOB,
+        uri_cut INTEGER NOT NULL,
+        files INTEGER NOT NULL,
+        size INTEGER NOT NULL,
+        times BLOB NOT NULL  -- When each entry was used, packed: read it with used_at.
+    );
+    CREATE INDEX uses_by_task ON uses (task, side);
+    CREATE INDEX uses_by_listing ON uses (listing);
+
+    -- Opened frames, kept until their run's record is whole.
+    CREATE TABLE frames (
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        seen_in TEXT,
+        plain BLOB NOT NULL
+    );
+    CREATE INDEX frames_by_run ON frames (run);
+    """,
+]
+
+# Temporary, since it calls a function that only our connections have.
+FILE_USES = """
+    CREATE TEMP VIEW file_uses AS
+    SELECT tasks.run, uses.task, uses.side, entries.written, entries.version, uses.listing, uses.key AS use_key,
+        entries.position, versions.uri, CAST(uses.path_prefix || substr(versions.uri, uses.uri_cut + 1) AS BLOB) AS path,
+        versions.sha256, versions.size, versions.modified, used_at(uses.times, entries.position) AS used,
+        uses.endpoint, versions.etag, versions.version_id, versions.details
+    FROM tasks
+    JOIN uses ON uses.task = tasks.key
+    JOIN entries ON entries.listing = uses.listing
+    JOIN versions ON versions.key = entries.version
+"""

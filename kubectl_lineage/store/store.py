@@ -1,0 +1,199 @@
+"""Saves, loads and deletes runs."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from kubectl_lineage.errors import LineageError
+from kubectl_lineage.model import MAX_INTEGER, SIDES, FileUse, Run, Side, Task
+from kubectl_lineage.settings import store_directory
+from kubectl_lineage.store import catalog, database, listings
+from kubectl_lineage.store.catalog import RunRow, storable
+from kubectl_lineage.store.codec import plain, run_from, task_from
+from kubectl_lineage.store.folding import Line, fold
+from kubectl_lineage.store.listings import from_blob, to_blob
+
+Files = Callable[[Task, Side], Iterable[FileUse]]
+SeenIn = tuple[str, str, int]  # The log of one attempt: pod UID, container and attempt.
+
+
+class Store:
+    def __init__(self, folder: Path, db: sqlite3.Connection) -> None:
+        self.folder = folder
+        self.db = db
+
+    @classmethod
+    def open(cls, folder: Path | None = None, *, create: bool = True) -> Store:
+        """Commands that only read pass `create=False`, so that they leave nothing behind."""
+        folder = folder or store_directory()
+        try:
+            return cls(folder, database.connect(folder, create))
+        except sqlite3.Error as error:
+            raise database.explain(error, folder) from None
+
+    @contextmanager
+    def transaction(self, write: bool = True) -> Iterator[None]:
+        try:
+            with database.transaction(self.db, write):
+                yield
+        except sqlite3.Error as error:
+            raise database.explain(error, self.folder) from error
+
+    def find_run(self, reference: str | None = None, namespace: str | None = None) -> str:
+        """The ID of the run that an ID prefix or `job/train` means, or of the latest."""
+        return catalog.find_run(self.db, reference, namespace).id
+
+    def run_row(self, run_id: str) -> RunRow | None:
+        return next(iter(catalog.list_runs(self.db, "id = ?", run_id)), None)
+
+    def load_run(self, run_id: str, *, files: bool = True, children: bool = True) -> Run:
+        """Without `children`, Ray tasks are left out."""
+        with self.transaction(write=False):
+            key = self._key(run_id)
+            run = run_from(self._detail(key, "record"))
+            query = "SELECT key, record FROM tasks WHERE run = ? AND (? OR parent IS NULL) ORDER BY position"
+            for task_key, record in self.db.execute(query, (key, children)):
+                run.tasks.append(task := task_from(json.loads(record)))
+                for side in SIDES if files else ():
+                    setattr(task, side, list(listings.read_uses(self.db, task_key, side)))
+        return run
+
+    def files(self, run_id: str) -> Files:
+        """Reads the files of the run's tasks as they are asked for, in little memory."""
+        keys = dict(self.db.execute("SELECT id, key FROM tasks WHERE run = ?", [self._key(run_id)]))
+        return lambda task, side: listings.read_uses(self.db, keys[task.id], side)
+
+    def overview(self, run_id: str) -> dict[Side, list[Line]]:
+        """The run's distinct files, folded. It is worked out on saving, so that showing a huge run is instant."""
+        stored = self._detail(self._key(run_id), "overview")
+        return {side: [Line(*line) for line in stored.get(side, [])] for side in SIDES}
+
+    def task_totals(self, run_id: str) -> dict[tuple[str, Side], tuple[int, int]]:
+        """Files and bytes by container task and side. A Ray worker's include those of its Ray tasks."""
+        query = """
+            SELECT coalesce(parent, id), side, sum(files), total(size) FROM tasks JOIN uses ON task = tasks.key
+            WHERE run = ? GROUP BY 1, 2
+        """
+        rows = self.db.execute(query, [self._key(run_id)])
+        return {(task, side): (files, int(size)) for task, side, files, size in rows}
+
+    def save_run(self, run: Run, files: Files | None = getattr) -> None:
+        """Replaces the stored run, atomically. `files` gives the tasks' files; with None, the stored ones stay."""
+        with self.transaction():
+            key = self._save_header(run)
+            former = listings.listings_of(self.db, key)
+            if files:
+                self.db.execute("DELETE FROM tasks WHERE run = ?", [key])
+            for position, task in enumerate(run.tasks):
+                task_key = self._save_task(key, position, task)
+                if files:
+                    for side in SIDES:
+                        listings.write_uses(self.db, task_key, side, files(task, side))
+            if files:
+                listings.drop_unused(self.db, former)
+                self._save_overview(key, run)
+
+    def delete_runs(self, run_ids: Iterable[str]) -> None:
+        with self.transaction():
+            former: set[int] = set()
+            for key in map(self._key, run_ids):
+                former |= listings.listings_of(self.db, key)
+                self.db.execute("DELETE FROM runs WHERE key = ?", [key])
+            listings.drop_unused(self.db, sorted(former))
+        self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def ledger(self, run_id: str) -> dict[str, Any]:
+        """What ingest noted about the run for the next time."""
+        ledger: dict[str, Any] = self._detail(self._key(run_id), "ledger")
+        return ledger
+
+    def frames(self, run_id: str) -> Iterator[tuple[SeenIn | None, bytes]]:
+        query = "SELECT seen_in, plain FROM frames WHERE run = ? ORDER BY rowid"
+        for seen_in, frame in self.db.execute(query, [self._key(run_id)]):
+            yield seen_in and tuple(json.loads(seen_in)), frame
+
+    def save_progress(self, run_id: str, ledger: dict[str, Any], frames: Iterable[tuple[SeenIn | None, bytes]]) -> None:
+        key = self._key(run_id)
+        self.db.execute("UPDATE run_details SET ledger = ? WHERE run = ?", (json.dumps(ledger), key))
+        self.db.execute("DELETE FROM frames WHERE run = ?", [key])
+        rows = ((key, seen_in and json.dumps(seen_in), frame) for seen_in, frame in frames)
+        self.db.executemany("INSERT INTO frames VALUES (?, ?, ?)", rows)
+
+    def runs_by_pod(self, label: str) -> dict[str, str]:
+        """The ID of the run that each pod of a submission belongs to."""
+        query = "SELECT pod_uid, runs.id FROM runs JOIN tasks ON run = runs.key WHERE label = ?"
+        return dict(self.db.execute(query, [label]))
+
+    def _key(self, run_id: str) -> int:
+        if row := self.run_row(run_id):
+            return row.key
+        raise LineageError(f'run "{run_id}" not found', 'List the runs with "kubectl lineage runs".')
+
+    def _detail(self, key: int, column: str) -> Any:
+        return json.loads(self.db.execute(f"SELECT {column} FROM run_details WHERE run = ?", [key]).fetchone()[0])
+
+    def _upsert(self, table: str, identity: dict[str, Any], columns: dict[str, Any]) -> int:
+        names = [*identity, *columns]
+        self.db.execute(
+            f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))}) "
+            f"ON CONFLICT ({', '.join(identity)}) DO UPDATE SET {', '.join(f'{n} = excluded.{n}' for n in columns)}",
+            [*identity.values(), *columns.values()],
+        )
+        where = " AND ".join(f"{name} = ?" for name in identity)
+        key: int = self.db.execute(f"SELECT rowid FROM {table} WHERE {where}", [*identity.values()]).fetchone()[0]
+        return key
+
+    def _save_header(self, run: Run) -> int:
+        stored = self.run_row(run.id)
+        columns = {
+            "label": run.label,
+            "kind": run.workload.kind,
+            "namespace": run.workload.namespace,
+            "name": storable(run.workload.name),
+            "status": run.status,
+            "complete": run.complete,
+            "started": run.started,
+            "finished": run.finished,
+            "moment": run.started or (stored.moment if stored else time.time_ns()),
+            "cluster": run.cluster,
+            "labels": json.dumps(run.labels),
+            "git_commit": run.origin.git_commit,
+            "tasks": len(run.tasks),
+            "gaps": len(run.gaps),
+        }
+        key = self._upsert("runs", {"id": run.id}, columns)
+        return self._upsert("run_details", {"run": key}, {"record": json.dumps(run, default=plain)})
+
+    def _save_task(self, run: int, position: int, task: Task) -> int:
+        columns = {name: getattr(task, name) for name in ("pod_uid", "parent", "started", "finished")}
+        columns |= {"position": position, "record": json.dumps(task, default=plain, separators=(",", ":"))}
+        key = self._upsert("tasks", {"run": run, "id": task.id}, columns)
+        self.db.execute("DELETE FROM rollups WHERE task = ?", [key])
+        self.db.executemany("INSERT INTO rollups VALUES (?, ?)", [(key, to_blob(each.uri)) for each in task.rollups])
+        return key
+
+    def _save_overview(self, key: int, run: Run) -> None:
+        query = """
+            SELECT uri, size, lower(nullif(hex(sha256), '')) FROM versions WHERE key IN (
+                SELECT version FROM entries WHERE listing IN (
+                    SELECT listing FROM tasks JOIN uses ON task = tasks.key WHERE run = ? AND side = ?))
+        """
+        overview = {
+            side: fold((from_blob(uri), size, digest) for uri, size, digest in self.db.execute(query, (key, side)))
+            for side in SIDES
+        }
+        self.db.execute("UPDATE run_details SET overview = ? WHERE run = ?", (json.dumps(overview), key))
+        counted: list[Any] = [*overview["inputs"], *run.rollups()]
+        totals = [
+            min(sum(getattr(line, measure) for line in lines), MAX_INTEGER)
+            for lines in (counted, overview["outputs"])
+            for measure in ("files", "size")
+        ]
+        query = "UPDATE runs SET inputs = ?, input_bytes = ?, outputs = ?, output_bytes = ? WHERE key = ?"
+        self.db.execute(query, (*totals, key))
