@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from kubectl_lineage.manifest.fields import Object
 from kubectl_lineage.manifest.objects import KEY_SECRET
+from pod_shim.collector_protocol import IDENTITY_AUDIENCE, IDENTITY_FILE
 from pod_shim.layout import CONFIG_VARIABLE, POD_FILES, PUBLIC_KEY_FILE, SHIM_DIR, STATE_DIR, RecorderConfig
 
 SHIM_VOLUME = "lineage-shim"
 STATE_VOLUME = "lineage-state"
 STAGING_CONTAINER = "lineage-runtime"  # The init container of --runtime-image. It is no task.
-STAGING_COMMAND = ("lineage-stage", f"{STATE_DIR}/runtime")
+STAGING_COMMAND = ("sh", "-c", "/opt/lineage/stage; exit 0")  # Without an interpreter, the pod runs untraced.
 
 
 class Untraceable(Exception):
@@ -29,6 +30,7 @@ class Injection:
     s3_upstream: str = ""
     trainjob_schema: str = ""  # 2.0, 2.1 or 2.2, for a TrainJob that does not show its own.
     trainjob_runtime: Object | None = None  # The object that a TrainJob's runtimeRef names, if it could be read.
+    shim_parts: tuple[str, ...] = ()  # Further ConfigMaps, where the shim had to be split.
 
     def variables(self, config: RecorderConfig) -> list[Object]:
         # By optional reference: without the ConfigMap, and so without its module, LD_AUDIT must be unset.
@@ -36,12 +38,16 @@ class Injection:
         return [{"name": "LD_AUDIT", "valueFrom": audit}, config_variable(config)]
 
     def volumes(self) -> list[Object]:
-        sources: list[Object] = [{"configMap": {"name": self.shim, "optional": True}}]
+        sources: list[Object] = [
+            {"configMap": {"name": name, "optional": True}} for name in (self.shim, *self.shim_parts)
+        ]
         if self.key_secret and not self.config.public_key:
             public_half = [{"key": PUBLIC_KEY_FILE, "path": PUBLIC_KEY_FILE}]
             sources.append({"secret": {"name": self.key_secret, "optional": True, "items": public_half}})
         if self.session_secret:
             sources.append({"secret": {"name": self.session_secret, "optional": True}})
+            # Only the collector accepts this audience. It lets a live pod renew its session.
+            sources.append({"serviceAccountToken": {"audience": IDENTITY_AUDIENCE, "path": IDENTITY_FILE}})
         about_pod = [{"path": name, "fieldRef": {"fieldPath": field}} for name, field in POD_FILES.items()]
         sources.append({"downwardAPI": {"items": about_pod}})
         return [{"name": SHIM_VOLUME, "projected": {"sources": sources}}, {"name": STATE_VOLUME, "emptyDir": {}}]

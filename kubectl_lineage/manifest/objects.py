@@ -13,6 +13,8 @@ COMPONENT_LABEL = "kubectl-lineage/component"  # On all of them: shim, key, sess
 KEY_SECRET = "lineage-key"
 PRIVATE_KEY_FIELD = "private-key"  # Beside PUBLIC_KEY_FILE in the key Secret. No pod mounts it.
 ORIGIN_FIELD = "origin"
+# `kubectl apply` copies an object, base64 and all, into an annotation of at most 256 KiB.
+MOST_APPLIED_BYTES = 190 << 10
 
 
 def _object(kind: str, name: str, component: str, namespace: str | None, label: str | None = None) -> Object:
@@ -28,8 +30,20 @@ def _encoded(files: Mapping[str, bytes]) -> dict[str, str]:
 def shim_config_map(name: str, files: Mapping[str, bytes], namespace: str | None = None) -> Object:
     # A variable can refer only to a key of `data`.
     binary = {key: content for key, content in files.items() if key != "LD_AUDIT"}
-    content = {"data": {"LD_AUDIT": files["LD_AUDIT"].decode()}, "binaryData": _encoded(binary)}
-    return _object("ConfigMap", name, "shim", namespace) | {"immutable": True, **content}
+    text = {"data": {"LD_AUDIT": files["LD_AUDIT"].decode()}} if "LD_AUDIT" in files else {}
+    return _object("ConfigMap", name, "shim", namespace) | {"immutable": True, **text, "binaryData": _encoded(binary)}
+
+
+def split_for_apply(files: Mapping[str, bytes]) -> list[dict[str, bytes]]:
+    """Shares the shim among ConfigMaps that `kubectl apply` can take. LD_AUDIT and its modules stay in the first."""
+    parts = [{name: content for name, content in files.items() if name == "LD_AUDIT" or name.startswith("boot")}]
+    for name in sorted(files.keys() - parts[0].keys(), key=lambda name: (-len(files[name]), name)):
+        roomy = [part for part in parts if sum(map(len, part.values())) + len(files[name]) <= MOST_APPLIED_BYTES]
+        if roomy:
+            roomy[0][name] = files[name]
+        else:
+            parts.append({name: files[name]})
+    return parts
 
 
 def key_secret(private_key: str, public_key: str, namespace: str | None = None) -> Object:

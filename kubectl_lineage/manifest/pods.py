@@ -121,7 +121,7 @@ def container_config(
 ) -> RecorderConfig:
     """`places` are the pods and containers that will share this configuration: more than one only in a TrainJob."""
     mounts: dict[str, str] = {}
-    secret_paths = set()
+    secret_paths: set[str] = set()
     deadlines = [config.deadline]
     for pod, container in places:
         # The recorder can tell nothing more of a folder that lives and dies with the pod.
@@ -130,15 +130,11 @@ def container_config(
             for mount in container_mounts(pod, container, {}, "")
             if not mount.uri.startswith(("file:", "emptydir:"))
         }
-        can_write_bundles = not config.bundle_dir
-        for mount in items_at(container, "volumeMounts"):
-            path = str(mount.get("mountPath")).rstrip("/")
-            if _holds_secrets(named(pod, "spec.volumes", str(mount.get("name")))):
-                secret_paths.add("/" + path.lstrip("/"))
-            can_write_bundles |= f"{config.bundle_dir}/".startswith(f"{path}/") and not mount.get("readOnly")
-        if not can_write_bundles:
+        volumes = _mounted_volumes(pod, container)
+        secret_paths |= {path for path, volume in volumes.items() if _holds_secrets(volume)}
+        if config.bundle_dir and not _keeps_files(volumes, config.bundle_dir):
             notices.append(
-                f"container {container.get('name')} has no writable volume at {config.bundle_dir}: "
+                f"container {container.get('name')} has no lasting, writable volume at {config.bundle_dir}: "
                 "its record goes to its log"
             )
             config = config._replace(bundle_dir="")
@@ -155,6 +151,22 @@ def earliest(deadlines: Sequence[object]) -> int:
     return min(
         (int(seconds) for seconds in deadlines if isinstance(seconds, int | float) and 0 < seconds < 2**63), default=0
     )
+
+
+def _mounted_volumes(pod: Object, container: Object) -> dict[str, Object]:
+    """By mount path, each with its mount's readOnly."""
+    volumes = {str(volume.get("name")): volume for volume in items_at(pod, "spec.volumes")}
+    return {
+        "/" + str(mount.get("mountPath")).strip("/"): {**volumes.get(str(mount.get("name")), {}), **mount}
+        for mount in items_at(container, "volumeMounts")
+    }
+
+
+def _keeps_files(volumes: dict[str, Object], folder: str) -> bool:
+    path = max((path for path in volumes if f"{folder}/".startswith(f"{path}/")), key=len, default=None)
+    if path is None or volumes[path].get("readOnly") or find(volumes[path], "*.readOnly"):
+        return False
+    return not volumes[path].keys() & {"emptyDir", "ephemeral", "configMap", "secret", "projected", "downwardAPI"}
 
 
 def _holds_secrets(volume: Object) -> bool:

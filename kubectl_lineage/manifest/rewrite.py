@@ -11,6 +11,7 @@ from kubectl_lineage.manifest.fields import (
     WrongShape,
     ensure_mapping,
     find,
+    find_all,
     items_at,
     mapping_at,
     named,
@@ -101,9 +102,11 @@ def injection_of(workload: Object) -> Injection | None:
     secrets = [mapping_at(source, "secret") for source in items_at(volume, "projected.sources") if "secret" in source]
     staging = next((container for container in containers if container.get("name") == STAGING_CONTAINER), {})
     proxy = next((container for container in containers if is_proxy(str(container.get("name")))), {})
+    shim, *shim_parts = [*map(str, find_all(volume, "projected.sources.*.configMap.name"))] or [""]
     return Injection(
         max(configs, key=lambda config: bool(config.bundle_dir)),
-        shim=str(find(volume, "projected.sources.*.configMap.name")),
+        shim=shim,
+        shim_parts=tuple(shim_parts),
         key_secret=next((str(secret.get("name")) for secret in secrets if secret.get("items")), ""),
         session_secret=next((str(secret.get("name")) for secret in secrets if not secret.get("items")), ""),
         runtime_image=str(staging.get("image", "")),

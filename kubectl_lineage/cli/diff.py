@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+import os
+import sys
+from enum import Enum
+from typing import Annotated
+
+import typer
+
+from kubectl_lineage.cli.options import with_settings
+from kubectl_lineage.cli.preview import injection_for, read_input, rewrite_offline
+from kubectl_lineage.cluster.arguments import SUBMIT_FLAGS
+from kubectl_lineage.manifest.load import load
+from kubectl_lineage.manifest.splice import changes
+from kubectl_lineage.settings import Settings
+from kubectl_lineage.views.diff import unified_diff
+
+KUBECTL_FLAGS = SUBMIT_FLAGS  # All of them, so that a command line can be previewed by changing one word.
+
+
+class Colour(str, Enum):
+    auto = "auto"
+    always = "always"
+    never = "never"
+
+
+@with_settings("capture", "rewrite")
+def command(
+    context: typer.Context,
+    settings: Settings,
+    color: Annotated[Colour, typer.Option(help="Whether to colour the diff.")] = Colour.auto,
+) -> None:
+    """Show what apply would add to a manifest, with secrets masked. Needs no cluster, and exits 0.
+
+    Takes kubectl's -f FILE (or a folder, a URL, or - for standard input), -R, -k FOLDER and -l SELECTOR.
+
+    Example: kubectl lineage diff -f train.yaml
+    """
+    manifests = [load(source) for source in read_input("diff", context.obj)]
+    rewrites = rewrite_offline(manifests, injection_for(settings), context.obj.last("selector") or "")
+    is_coloured = color is Colour.always or (color is Colour.auto and sys.stdout.isatty() and not os.getenv("NO_COLOR"))
+    for manifest in manifests:
+        sys.stdout.writelines(unified_diff(manifest, list(changes(manifest, rewrites)), is_coloured))

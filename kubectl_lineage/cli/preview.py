@@ -1,0 +1,61 @@
+"""What diff and prepare share: reading manifests and rewriting them with no cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kubectl_lineage.cli.sources import read_sources
+from kubectl_lineage.cluster.arguments import KubectlArguments
+from kubectl_lineage.errors import LineageError
+from kubectl_lineage.manifest.fields import mapping_at
+from kubectl_lineage.manifest.injection import Injection
+from kubectl_lineage.manifest.kinds import KINDS, reference
+from kubectl_lineage.manifest.load import Manifest, Source, runtime_of
+from kubectl_lineage.manifest.rewrite import Rewrite, rewrite
+from kubectl_lineage.manifest.selectors import matches
+from kubectl_lineage.manifest.standalone import labelled_by_content
+from kubectl_lineage.settings import Settings
+from kubectl_lineage.shim import shim_name
+from kubectl_lineage.views.text import note, warn
+
+
+def read_input(command: str, arguments: KubectlArguments) -> list[Source]:
+    usage = f"Use: kubectl lineage {command} -f FILE"
+    if arguments.words and (arguments.values("filename") or arguments.words[0].startswith("-")):
+        problem = "unknown flag" if arguments.words[0].startswith("-") else "unexpected argument"
+        raise LineageError(f"{problem}: {arguments.words[0].partition('=')[0]}", usage)
+    if sources := read_sources(arguments):
+        return sources
+    raise LineageError("no manifest was given", usage)
+
+
+def injection_for(settings: Settings) -> Injection:
+    return Injection(
+        settings.recorder_config(""),
+        shim_name(),
+        runtime_image=settings.runtime_image,
+        s3_proxy=settings.s3_proxy,
+        s3_upstream=settings.s3_upstream,
+        trainjob_schema=settings.trainjob_schema,
+    )
+
+
+def rewrite_offline(manifests: Sequence[Manifest], injection: Injection, selector: str) -> list[Rewrite]:
+    """Tells the user of whatever is left as it is."""
+    rewrites = []
+    for workload in (workload for manifest in manifests for workload in manifest.workloads):
+        if not matches(selector, mapping_at(workload, "metadata.labels")):
+            continue
+        own = replace(labelled_by_content(injection, workload), trainjob_runtime=runtime_of(manifests, workload))
+        rewrites.append(result := rewrite(workload, own))
+        for notice in result.notices:
+            warn(f"{reference(workload)}: {notice}")
+        if result.untraceable:
+            warn(f"{reference(workload)} is not traced: {result.untraceable}")
+        elif not result.changed:
+            note(f"{reference(workload)} is instrumented already")
+    if not rewrites:
+        kinds = ", ".join(dict.fromkeys(row.kind for row in KINDS))
+        warn(f"no workload matches {selector}" if selector else f"nothing to trace: the input holds no {kinds}")
+    return rewrites
