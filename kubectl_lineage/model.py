@@ -9,6 +9,8 @@ Status = Literal["Pending", "Running", "Succeeded", "Failed", "Unknown"]
 Side = Literal["inputs", "outputs", "superseded"]
 SIDES: tuple[Side, ...] = ("inputs", "outputs", "superseded")
 MAX_INTEGER = 2**63 - 1  # Sizes and times fit SQLite's integers.
+# Reasons of gaps that say only that a task's log could not be read. They fall away if its record came whole anyhow.
+LOG_GAPS = ("PodDeleted", "LogUnreadable")
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 _MAX_OPENED = 16  # A folder with more names than this stays one line.
@@ -18,6 +18,7 @@ class Line(NamedTuple):
     size: int
     sha256: str | None = None
     unhashed: int = 0  # How many of the files have no hash.
+    rolled_up: bool = False  # By the pod, which did not send their names.
 
 
 class _Folder:
@@ -61,7 +62,7 @@ def fold(files: Iterable[tuple[str, int | None, str | None]], max_lines: int = 3
             each.size += size or 0
             each.unhashed += digest is None
         if not folder.crowded and folder.has_room():
-            folder.lines.append(Line(uri, 1, size or 0, digest, digest is None))
+            folder.lines.append(Line(uri, 1, size or 0, digest, int(digest is None)))
     return sorted(_open_smallest(top, max_lines), key=lambda line: line.uri)
 
 
@@ -92,3 +93,21 @@ def _open_smallest(top: _Folder, max_lines: int) -> Iterator[Line]:
         yield from folder.lines
         for below in folder.folders.values():
             heapq.heappush(waiting, (max(len(below.folders) + len(below.lines) - 1, 0), below.uri, below))
+
+
+def shorten(lines: Sequence[Line], max_lines: int) -> list[Line]:
+    """Folds the deepest folders first. Lines of different volumes are never joined, so more may remain."""
+    result = list(lines)
+    for depth in range(max(len(_steps(line.uri)) for line in lines), 0, -1):
+        folders: dict[str, list[Line]] = {}
+        for line in result:
+            folders.setdefault("".join(_steps(line.uri)[:depth]), []).append(line)
+        result = []
+        excess = sum(map(len, folders.values())) - max_lines
+        for uri, members in sorted(folders.items(), key=lambda item: -len(item[1])):
+            if excess > 0 and len(members) > 1 and len(_steps(uri)) == depth:
+                excess -= len(members) - 1
+                _, files, sizes, _, unhashed, rolled_up = zip(*members, strict=True)
+                members = [Line(uri, sum(files), sum(sizes), None, sum(unhashed), all(rolled_up))]
+            result += members
+    return sorted(result, key=lambda line: line.uri)

@@ -89,7 +89,9 @@ def write_uses(db: sqlite3.Connection, task: int, side: Side, uses: Iterable[Fil
 
 
 def listings_of(db: sqlite3.Connection, run: int) -> set[int]:
-    return {key for (key,) in db.execute("SELECT listing FROM tasks JOIN uses ON task = tasks.key WHERE run = ?", [run])}
+    return {
+        key for (key,) in db.execute("SELECT listing FROM tasks JOIN uses ON task = tasks.key WHERE run = ?", [run])
+    }
 
 
 def drop_unused(db: sqlite3.Connection, listings: Iterable[int]) -> None:

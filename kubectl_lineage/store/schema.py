@@ -72,6 +72,7 @@ MIGRATIONS = [
     );
     CREATE INDEX versions_by_uri ON versions (uri, size, modified);
     CREATE INDEX versions_by_hash ON versions (sha256) WHERE sha256 IS NOT NULL;
+    CREATE INDEX versions_unhashed ON versions (uri) WHERE sha256 IS NULL;
     CREATE INDEX versions_by_etag ON versions (etag) WHERE etag IS NOT NULL;
 
     CREATE TABLE listings (key INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE);

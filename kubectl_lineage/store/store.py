@@ -99,6 +99,11 @@ class Store:
                 listings.drop_unused(self.db, former)
                 self._save_overview(key, run)
 
+    def rename_run(self, run_id: str, new_id: str) -> None:
+        record = self._detail(key := self._key(run_id), "record") | {"id": new_id}
+        self.db.execute("UPDATE run_details SET record = ? WHERE run = ?", (json.dumps(record), key))
+        self.db.execute("UPDATE runs SET id = ? WHERE key = ?", (new_id, key))
+
     def delete_runs(self, run_ids: Iterable[str]) -> None:
         with self.transaction():
             former: set[int] = set()

@@ -1,0 +1,174 @@
+"""Checks every field of a frame, since a workload can print frames of its own.
+
+Fields are checked a column at a time, which keeps the loops out of Python.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from itertools import chain, groupby
+from typing import Any
+
+from kubectl_lineage.model import MAX_INTEGER
+from pod_shim.frames import MAX_UNPACKED, Frame
+
+Column = list[Any]
+Check = Callable[[Column], bool]
+Checked = dict[str, Any]  # A record that passed.
+
+MAX_RECORD = MAX_UNPACKED // 2  # As JSON. Leaves room to send it again in a frame of our own.
+_MAX_PATH = 16384
+_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # The rest stand for bytes that are not UTF-8.
+_HEX = re.compile("[0-9a-f]*")
+
+
+def _all(kind: type, column: Column) -> bool:
+    return set(map(type, column)) <= {kind}
+
+
+def _text(longest: int, pattern: str = "") -> Check:
+    def check(column: Column) -> bool:
+        if not _all(str, column) or max(map(len, column), default=0) > longest:
+            return False
+        joined = "".join(column)
+        if "\0" in joined or (not joined.isascii() and _SURROGATE.search(joined)):
+            return False
+        return not pattern or all(re.fullmatch(pattern, value) for value in set(column))
+
+    return check
+
+
+def _integer(lowest: int) -> Check:
+    return lambda column: _all(int, column) and (not column or lowest <= min(column) <= max(column) <= MAX_INTEGER)
+
+
+def _optional(check: Check) -> Check:
+    return lambda column: check([value for value in column if value is not None])
+
+
+def _list_of(check: Check) -> Check:
+    return lambda column: _all(list, column) and check(list(chain.from_iterable(column)))
+
+
+def _pair(first: Check, second: Check) -> Check:
+    def check(column: Column) -> bool:
+        if not _all(list, column) or set(map(len, column)) - {2}:
+            return False
+        return first([pair[0] for pair in column]) and second([pair[1] for pair in column])
+
+    return check
+
+
+def _mapping(column: Column) -> bool:
+    return _all(dict, column) and _TEXT([text for mapping in column for item in mapping.items() for text in item])
+
+
+def _paths(column: Column) -> bool:
+    return _text(_MAX_PATH)(column) and (not column or "/" <= min(column) <= max(column) < "0")
+
+
+def _digests(column: Column) -> bool:
+    return _all(str, column) and set(map(len, column)) <= {64} and bool(_HEX.fullmatch("".join(column)))
+
+
+def _ranges(column: Column) -> bool:
+    return _pair(_COUNT, _COUNT)(column) and all(first <= last for first, last in column)
+
+
+_TEXT = _text(MAX_RECORD)
+_NAME = _text(512, "[ -~]*")
+_WORD = _text(256, "[!-~]+")
+_URI = _text(_MAX_PATH, "(?s)[a-z0-9]+:/.*")
+_SIDE = _text(3, "in|out")
+_COUNT = _integer(0)
+_TIME = _integer(-MAX_INTEGER)
+_SHORT = _text(2048, "[^\udc80-\udcff]*")
+_VERSION = {"size": _optional(_COUNT), "modified": _optional(_TIME), "at": _TIME, "sha256": _optional(_digests)}
+
+# A field that is missing counts as null. Fields and types that are not listed are dropped.
+_FIELDS: dict[str, dict[str, Check]] = {
+    "start": {
+        "at": _TIME,
+        "pod": _SHORT,
+        "namespace": _NAME,
+        "workload": _NAME,
+        "labels": _mapping,
+        "command": _list_of(_TEXT),
+        "environment": _mapping,
+        "cwd": _TEXT,
+        "mounts": _list_of(_pair(_paths, _URI)),
+        "tasks": _optional(_COUNT),
+    },
+    "environment": {"variables": _mapping},
+    "file": {
+        "scope": _NAME,
+        "side": _SIDE,
+        "version": _COUNT,
+        "path": _paths,
+        **_VERSION,
+        "unhashed": _optional(_SHORT),
+        "state": _text(10, "current|superseded|withdrawn"),
+    },
+    "object": {
+        "scope": _NAME,
+        "side": _SIDE,
+        "uri": _URI,
+        **_VERSION,
+        "endpoint": _optional(_SHORT),
+        "etag": _optional(_SHORT),
+        "version_id": _optional(_SHORT),
+        "checksums": _mapping,
+        "ranges": _optional(_list_of(_ranges)),
+    },
+    "rollup": {"scope": _NAME, "path": _paths, "files": _COUNT, "size": _COUNT, "digest": _optional(_NAME)},
+    "scope": {"id": _WORD, "name": _TEXT, "started": _TIME, "finished": _optional(_TIME)},
+    "gap": {"reason": _WORD, "message": _TEXT},
+    "idle": {"at": _TIME},
+    "end": {"at": _TIME, "exit_code": _optional(_TIME)},
+}
+_UNREADABLE = {"reason": ["InvalidRecords"], "message": ["some of its records were malformed and were left out"]}
+Columns = dict[str, Column]
+
+
+def is_well_addressed(frame: Frame) -> bool:
+    source = frame.source
+    return (
+        _WORD([source.label, source.stream])
+        and _NAME([source.pod_uid, source.container])
+        and _COUNT([source.attempt, frame.number, 0 if source.completion_index is None else source.completion_index])
+        and isinstance(frame.records, list)
+    )
+
+
+def checked_records(frame: Frame) -> list[tuple[str, Columns]]:
+    """The frame's records in order, as columns for each stretch of one type. A gap stands for those that fail."""
+    passed, failed = [], False
+    for kind, stretch in groupby(frame.records, lambda record: record.get("t") if type(record) is dict else None):
+        records: list[Any] = list(stretch)
+        if not isinstance(kind, str) or kind not in _FIELDS:
+            failed = True
+        elif columns := _columns(kind, records):
+            passed.append((kind, columns))
+        else:
+            for record in records:
+                # A file system can hold a time beyond 2262, which 64 bits cannot.
+                if columns := _columns(kind, [record]) or _columns(kind, [record | {"modified": None}]):
+                    passed.append((kind, columns))
+                else:
+                    failed = True
+    return [("gap", _UNREADABLE)] * failed + passed
+
+
+def records_of(kind: str, columns: Columns) -> list[Checked]:
+    return [dict(zip(columns, row, strict=True), t=kind) for row in zip(*columns.values(), strict=True)]
+
+
+def _columns(kind: str, records: list[Checked]) -> Columns | None:
+    columns = {name: [record.get(name) for record in records] for name in _FIELDS[kind]}
+    if not all(check(columns[name]) for name, check in _FIELDS[kind].items()):
+        return None
+    if kind != "file" and any(len(json.dumps(record)) > MAX_RECORD for record in records_of(kind, columns)):
+        return None
+    return columns

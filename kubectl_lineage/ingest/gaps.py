@@ -1,0 +1,71 @@
+"""Says what a run's record misses."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator
+
+from kubectl_lineage.ingest.streams import Stream, TaskKey
+from kubectl_lineage.ingest.tasks import Attempt, task_key
+from kubectl_lineage.model import LOG_GAPS, Gap, Run
+
+_MAX_TOLD = 50  # Gaps that one task may report of itself.
+_LONGEST_MESSAGE = 2000
+
+
+def find_gaps(run: Run, attempts: list[Attempt], unopened: Container[TaskKey], vouched: set[str]) -> list[Gap]:
+    """`run.gaps` are the cluster's. `vouched` holds streams found whole earlier, and gains those found whole now."""
+    gaps = []
+    by_task: dict[str | None, list[Gap]] = {}
+    for gap in run.gaps:
+        by_task.setdefault(gap.task, []).append(gap)
+    is_untraced = any(gap.reason == "NotTraced" for gap in by_task.get(None, []))
+    for attempt in attempts:
+        observed = by_task.pop(attempt.task.id, [])
+        missing = list(_missing(run, attempt, observed, vouched))
+        if attempt.recorders and not missing and all(_mark(stream) in vouched for stream in attempt.recorders):
+            observed = [gap for gap in observed if gap.reason not in LOG_GAPS]
+        elif not attempt.recorders and task_key(attempt.task) in unopened:
+            missing.append(Gap("WrongKey", "none of the keys that were tried opens its record", attempt.task.id))
+        elif not attempt.recorders and not observed and not is_untraced and _is_over(run, attempt):
+            missing.append(Gap("NoRecord", _NO_RECORD, attempt.task.id))
+        gaps += [*observed, *missing, *_told(attempt)]
+    gaps = [gap for rest in by_task.values() for gap in rest] + gaps
+    if run.ended and not attempts and not gaps:
+        gaps.append(Gap("NoRecord", "no container of the workload was seen to run"))
+    return list(dict.fromkeys(gaps))
+
+
+_NO_RECORD = "it sent no record: its program may be static, musl or setuid, or its log may be gone"
+
+
+def _missing(run: Run, attempt: Attempt, observed: list[Gap], vouched: set[str]) -> Iterator[Gap]:
+    task = attempt.task
+    streams = attempt.recorders + attempt.proxies
+    if lost := sum(stream.lost() for stream in streams):
+        were = "1 frame of its record was" if lost == 1 else f"{lost:,} frames of its record were"
+        yield Gap("FramesLost", f"{were} lost, as when a log is rotated or cut", task.id)
+    # A recorder says Idle once after each burst, so silence counts only in a log that is still being read.
+    is_watched = attempt.observed and task.exit_code is None and not any(gap.reason in LOG_GAPS for gap in observed)
+    is_recovered = any(stream.is_recovered and stream.ends_with("end") for stream in streams)
+    for stream in streams:
+        idle = stream.ends_with("idle")
+        is_quiet = idle and run.ended and (is_watched or (run.finished is not None and idle["at"] >= run.finished))
+        if stream.ends_with("end") or is_quiet or (is_recovered and not stream.is_proxy):
+            vouched.add(_mark(stream))
+    if _is_over(run, attempt) and not all(_mark(stream) in vouched for stream in streams):
+        message = "its record stops short: it was killed, is still running, or the end of its log is missing"
+        yield Gap("Unfinished", message, task.id)
+
+
+def _told(attempt: Attempt) -> list[Gap]:
+    told = [record for stream in attempt.recorders + attempt.proxies for record in stream.records("gap")]
+    return [Gap(each["reason"], each["message"][:_LONGEST_MESSAGE], attempt.task.id) for each in told[:_MAX_TOLD]]
+
+
+def _is_over(run: Run, attempt: Attempt) -> bool:
+    """Whether no more frames are expected."""
+    return run.status not in ("Pending", "Running") or attempt.task.exit_code is not None
+
+
+def _mark(stream: Stream) -> str:
+    return f"{stream.name}/{stream.last}"

@@ -1,0 +1,177 @@
+"""Turns the frames of one run, and what the cluster says of it, into the stored run."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from kubectl_lineage.errors import LineageError
+from kubectl_lineage.ingest.files import Merger
+from kubectl_lineage.ingest.gaps import find_gaps
+from kubectl_lineage.ingest.ledger import Ledger, merge_skeletons, restated_frames, stored_ledger
+from kubectl_lineage.ingest.staging import Staging, read_frame
+from kubectl_lineage.ingest.streams import Stream, TaskKey
+from kubectl_lineage.ingest.tasks import Attempt, gather
+from kubectl_lineage.ingest.workloads import infer_outcome, is_later, is_of_workload
+from kubectl_lineage.model import Gap, Run, run_id
+from kubectl_lineage.store import Store
+from kubectl_lineage.store.store import SeenIn
+
+if TYPE_CHECKING:
+    from nacl.public import PrivateKey
+
+# A recorder that has said Idle sends a frame within 2 s of any new activity.
+_SILENCE = 3
+_LONG_AGO = 60 * 10**9  # More than the clocks of a cluster and a laptop differ by.
+
+
+def wrong_key(frames: int) -> LineageError:
+    return LineageError(
+        f"no key at hand opens this record ({frames:,} sealed frame{'s' * (frames != 1)})",
+        "Pass the submitter's key with --key-file, or get read access to the namespace's key Secret. Nothing was stored.",
+    )
+
+
+class Ingest:
+    """Frames may be added from any thread, in any order and any number of times."""
+
+    def __init__(
+        self, store: Store, run: Run, keys: Iterable[PrivateKey] = (), mount_map: Iterable[tuple[str, str]] = ()
+    ) -> None:
+        self._store = store
+        self._label = run.label
+        self._keys = list(keys)
+        self._mount_map = dict(mount_map)
+        self._lock = threading.Lock()
+        self._staging = Staging()
+        self._unopened: set[TaskKey] = set()
+        self._unopened_frames = 0
+        self._totals: dict[TaskKey, tuple[int, tuple[int, int]]] = {}
+        self._first_asked: dict[int, float] = {}
+
+    def add(self, sealed: bytes, seen_in: SeenIn | None = None) -> None:
+        """`seen_in` is the log that the frame came from."""
+        from kubectl_lineage.keys import unseal
+
+        if plain := unseal(sealed, self._keys):
+            self.add_opened(plain, seen_in)
+        else:
+            with self._lock:
+                self._unopened_frames += 1
+                self._unopened.update([seen_in] if seen_in else [])
+
+    def add_opened(self, plain: bytes, seen_in: SeenIn | None = None) -> None:
+        frame = read_frame(plain)
+        if frame and frame.source.label == self._label:
+            with self._lock:
+                self._staging.add(frame, plain, seen_in)
+
+    def require_key(self) -> None:
+        """Raises if there were frames and none could be opened."""
+        if self._unopened_frames and not self._staging.streams:
+            raise wrong_key(self._unopened_frames)
+
+    def pods(self, run: Run) -> set[str]:
+        """The UIDs of the run's pods that frames or earlier attaches tell of."""
+        with self._lock:
+            stored = {pod for pod, owner in self._store.runs_by_pod(run.label).items() if owner == run.id}
+            return stored | {stream.task[0] for stream in self._own_streams(run)}
+
+    def progress(self, task: TaskKey) -> tuple[int, int]:
+        """Files and bytes seen so far."""
+        with self._lock:
+            streams = self._staging.by_task[task]
+            frames = sum(len(stream.numbers) for stream in streams)
+            if self._totals.get(task, (None,))[0] != frames:
+                self._totals[task] = frames, self._staging.totals(streams)
+            return self._totals[task][1]
+
+    def drained(self, task: TaskKey, since: int | None = None) -> bool:
+        """Whether the task's streams have ended or, given `since`, have sent all that happened before it."""
+        with self._lock:
+            streams = self._staging.by_task[task]
+            return bool(streams) and all(
+                stream.ends_with("end") or (since is not None and self._is_quiet(stream, since)) for stream in streams
+            )
+
+    def finish(self, run: Run, *, forget_mount_map: bool = False, every_pod: bool = False) -> Run:
+        """Saves the run atomically, merged with what is stored, and returns it without its files. Call it once.
+
+        `run` is what the cluster says now. If its status is Unknown, the frames tell what they can, and more with
+        `every_pod`, which says that no pod's frames were left out.
+        """
+        with self._lock, self._store.transaction():
+            self._adopt_namesake(run)
+            former = stored_ledger(self._store, run.id)
+            ledger = replace(former, skeleton=merge_skeletons(former.skeleton, run)) if former else Ledger(run)
+            ledger.mount_map = ({} if forget_mount_map else ledger.mount_map) | self._mount_map
+            if former:
+                self._load_stored_frames(ledger)
+            streams = self._own_streams(ledger.skeleton)
+            attempts = gather(ledger.skeleton, streams)
+            run = replace(ledger.skeleton)
+            if run.status == "Unknown":
+                infer_outcome(run, attempts, every_pod)
+            vouched = set(ledger.vouched)
+            run.gaps = find_gaps(run, attempts, self._unopened, vouched)
+            if self._staging.overflowed:
+                run.gaps.append(Gap("TooLarge", "the run has more streams and Ray tasks than one record can hold"))
+            ledger.vouched = sorted(vouched.intersection(f"{stream.name}/{stream.last}" for stream in streams))
+            self._save(run, attempts, streams, ledger)
+            return self._store.load_run(run.id, files=False)
+
+    def _save(self, run: Run, attempts: list[Attempt], streams: list[Stream], ledger: Ledger) -> None:
+        merger = Merger(self._staging, run, attempts, ledger.mount_map)
+        run.tasks = [task for attempt in attempts for task in (attempt.task, *attempt.children.values())]
+        self._store.save_run(run, merger.files)
+        recorded = [stream for stream in streams if not stream.is_restated]
+        ledger.files_in_frames = not all(stream.ends_with("end") and not stream.lost() for stream in recorded)
+        if ledger.files_in_frames:
+            frames = self._staging.frames(streams)
+        else:
+            ledger.settled = sorted(stream.name for stream in recorded)
+            frames = _outlines(recorded)
+        self._store.save_progress(run.id, ledger.dump(), frames)
+
+    def _adopt_namesake(self, run: Run) -> None:
+        """A run that was ingested from files before its workload's UID was known becomes this one."""
+        namesake = self._store.run_row(run_id(run.label, ""))
+        if namesake and not self._store.run_row(run.id) and is_later(namesake.started, run):
+            self._store.rename_run(namesake.id, run.id)
+
+    def _load_stored_frames(self, ledger: Ledger) -> None:
+        for name in ledger.settled:
+            self._staging.streams.pop(name, None)
+        for seen_in, plain in self._store.frames(ledger.skeleton.id):
+            self._stage(plain, seen_in)
+        for plain in () if ledger.files_in_frames else restated_frames(self._store, ledger.skeleton.id):
+            self._stage(plain, None)
+
+    def _stage(self, plain: bytes, seen_in: SeenIn | None) -> None:
+        if frame := read_frame(plain):
+            self._staging.add(frame, plain, seen_in)
+
+    def _own_streams(self, run: Run) -> list[Stream]:
+        """A label is shared by a CronJob's firings and by a Job that was made again, and so are collected frames."""
+        streams = list(self._staging.streams.values())
+        known = {task.pod_uid for task in run.tasks} | {stream.seen_in[0] for stream in streams if stream.seen_in}
+        unknown = [stream for stream in streams if stream.task[0] not in known]
+        stored = self._store.runs_by_pod(run.label) if unknown else {}
+        foreign = {
+            pod
+            for stream in unknown
+            if (stored[pod] != run.id if (pod := stream.task[0]) in stored else not is_of_workload(stream, run))
+        }
+        return [stream for stream in streams if stream.task[0] not in foreign]
+
+    def _is_quiet(self, stream: Stream, since: int) -> bool:
+        idle = stream.ends_with("idle")
+        waited = time.monotonic() - self._first_asked.setdefault(since, time.monotonic())
+        return idle is not None and (idle["at"] >= since or waited >= _SILENCE or time.time_ns() - since > _LONG_AGO)
+
+
+def _outlines(streams: list[Stream]) -> Iterator[tuple[SeenIn | None, bytes]]:
+    return ((stream.seen_in, plain) for stream in streams for plain in stream.outline())

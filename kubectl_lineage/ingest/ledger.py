@@ -1,0 +1,122 @@
+"""What one ingest leaves for the next, so that a later and poorer one never degrades the record."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeVar
+
+from kubectl_lineage.ingest.checks import Checked
+from kubectl_lineage.ingest.streams import RESTATED, frames_of
+from kubectl_lineage.ingest.tasks import task_key
+from kubectl_lineage.model import SIDES, FileUse, Origin, Run, Side, Task, Workload
+from kubectl_lineage.store import Store
+from kubectl_lineage.store.codec import plain, run_from, task_from
+from pod_shim.frames import Source
+
+Part = TypeVar("Part", Run, Task, Workload, Origin)
+_RANGES_A_RECORD = 2000
+
+
+@dataclass
+class Ledger:
+    skeleton: Run  # All that the cluster ever said, and nothing that frames did.
+    mount_map: dict[str, str] = field(default_factory=dict)
+    vouched: list[str] = field(default_factory=list)  # See `find_gaps`.
+    # Streams that came whole. Their stored frames are only outlines, since frames would be most of a second run.
+    settled: list[str] = field(default_factory=list)
+    files_in_frames: bool = False  # Otherwise only the stored run has the files.
+
+    def dump(self) -> dict[str, Any]:
+        data: dict[str, Any] = json.loads(json.dumps({**vars(self), "tasks": self.skeleton.tasks}, default=plain))
+        return data
+
+    @classmethod
+    def load(cls, data: dict[str, Any]) -> Ledger:
+        ledger = cls(run_from(data["skeleton"]), *(data[each.name] for each in fields(cls)[1:]))
+        ledger.skeleton.tasks = [task_from(task) for task in data["tasks"]]
+        return ledger
+
+
+def stored_ledger(store: Store, run_id: str) -> Ledger | None:
+    if not store.run_row(run_id):
+        return None
+    data = store.ledger(run_id)
+    return Ledger.load(data) if data else Ledger(store.load_run(run_id, files=False, children=False))
+
+
+def merge_skeletons(former: Run, latest: Run) -> Run:
+    """The latest word wins, but nothing known is forgotten, and what has ended stays as it was seen."""
+    run = _filled(latest, former)
+    run.workload, run.origin = _filled(latest.workload, former.workload), _filled(latest.origin, former.origin)
+    is_stale = latest.status == "Unknown" or (former.ended and not latest.ended)
+    if is_stale or former.ended:
+        run.status, run.started = former.status, former.started or latest.started
+        run.finished = former.finished or latest.finished
+    tasks = {task_key(task): task for task in former.tasks}
+    for task in latest.tasks:
+        known = tasks.get(task_key(task))
+        tasks[task_key(task)] = _merge_task(known, task) if known else task
+    run.tasks = list(tasks.values())
+    seen_before, seen_now = ({task.id for task in each.tasks} for each in (former, latest))
+    if is_stale:
+        run.gaps = former.gaps
+    elif former.ended:
+        # A pod that has since been deleted is no gap. One that the last look missed and this one has, is none either.
+        still = {(gap.reason, gap.task) for gap in latest.gaps}
+        is_wider = bool(seen_now - seen_before) or seen_now == seen_before != set()
+        kept = [
+            gap
+            for gap in former.gaps
+            if (gap.reason, gap.task) in still or not (gap.task in seen_now if gap.task else is_wider)
+        ]
+        run.gaps = kept + [gap for gap in latest.gaps if gap.task and gap.task not in seen_before]
+    else:
+        run.gaps = latest.gaps + [gap for gap in former.gaps if gap.task and gap.task not in seen_now]
+    return run
+
+
+def restated_frames(store: Store, run_id: str) -> Iterator[bytes]:
+    """The stored files of a run as frames again, to be merged with new ones or named anew."""
+    run, files = store.load_run(run_id, files=False), store.files(run_id)
+    families: dict[str, list[Task]] = {}
+    for task in run.tasks:
+        families.setdefault(task.parent or task.id, []).append(task)
+    for worker, *children in families.values():
+        name = RESTATED + os.urandom(8).hex()
+        source = Source(run.label, worker.pod_uid, worker.container, None, worker.attempt, name)
+        uses = ((task, side, use) for task in (worker, *children) for side in SIDES for use in files(task, side))
+        records = (
+            record
+            for version, (task, side, use) in enumerate(uses)
+            for record in _records(task.id[len(worker.id) + 1 :], side, version, use)
+        )
+        yield from frames_of(source, records)
+
+
+def _records(scope: str, side: Side, version: int, use: FileUse) -> Iterator[Checked]:
+    record: Checked = {"scope": scope, "side": "in" if side == "inputs" else "out", "at": use.used or 0}
+    record |= {"size": use.size, "modified": use.modified, "sha256": use.sha256}
+    if use.path:
+        state = "superseded" if side == "superseded" else "current"
+        yield {"t": "file", **record, "version": version, "path": use.path, "unhashed": use.unhashed, "state": state}
+        return
+    record |= {"t": "object", "uri": use.uri, "endpoint": use.endpoint, "etag": use.etag, "version_id": use.version_id}
+    ranges = use.byte_ranges or []
+    for first in range(0, len(ranges) or 1, _RANGES_A_RECORD):
+        yield {**record, "checksums": use.checksums or {}, "ranges": ranges[first : first + _RANGES_A_RECORD] or None}
+
+
+def _merge_task(former: Task, latest: Task) -> Task:
+    task = _filled(latest, former)
+    # A user who may not read PersistentVolumes sees a claim where another saw the bucket behind it.
+    named = {mount.path: mount for mount in former.mounts if not mount.uri.startswith("pvc://")}
+    task.mounts = [named.get(mount.path, mount) for mount in task.mounts]
+    return task
+
+
+def _filled(latest: Part, former: Part) -> Part:
+    unknown = [each.name for each in fields(latest) if getattr(latest, each.name) in (None, "", [], {})]
+    return replace(latest, **{name: getattr(former, name) for name in unknown})

@@ -1,0 +1,122 @@
+"""Ingests frames that come with no word from a cluster: from bundles, saved logs, or a collector."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from kubectl_lineage.errors import LineageError
+from kubectl_lineage.ingest.checks import checked_records, records_of
+from kubectl_lineage.ingest.ingest import Ingest, wrong_key
+from kubectl_lineage.ingest.ledger import stored_ledger
+from kubectl_lineage.ingest.staging import read_frame
+from kubectl_lineage.ingest.workloads import is_later, workload_of
+from kubectl_lineage.keys import unseal
+from kubectl_lineage.model import Run, Workload, run_id
+from kubectl_lineage.store import Store
+from kubectl_lineage.store.catalog import list_runs
+from kubectl_lineage.store.codec import plain as to_plain
+from pod_shim.frames import Frame
+
+if TYPE_CHECKING:
+    from nacl.public import PrivateKey
+
+MAX_PODS = 100_000
+
+
+class LooseFrames:
+    """Sorts frames into runs. Frames wait in a scratch database, since the one that names a run may come last."""
+
+    def __init__(self, keys: Iterable[PrivateKey]) -> None:
+        self.keys = list(keys)
+        self.opened = self.unopened = 0
+        self._db = sqlite3.connect("")
+        self._db.executescript("""
+            CREATE TABLE frames (label, pod, plain);
+            CREATE INDEX frames_by_pod ON frames (label, pod);
+            CREATE TABLE pods (label, pod, workload, started, PRIMARY KEY (label, pod));
+        """)
+
+    def add(self, sealed: bytes) -> bool:
+        """Whether a key opened it."""
+        plain = unseal(sealed, self.keys)
+        self.unopened += plain is None
+        if plain and (frame := read_frame(plain)):
+            self.opened += 1
+            pod = frame.source.label, frame.source.pod_uid
+            self._db.execute("INSERT INTO frames VALUES (?, ?, ?)", (*pod, plain))
+            self._db.execute("INSERT OR IGNORE INTO pods VALUES (?, ?, NULL, NULL)", pod)
+            self._note_start(frame)
+        return plain is not None
+
+    def save(
+        self, store: Store, mount_map: Sequence[tuple[str, str]], cluster: str | None = None, every_pod: bool = False
+    ) -> list[Run]:
+        """Oldest first. See `Ingest.finish` for `every_pod`."""
+        if self.unopened and not self.opened:
+            raise wrong_key(self.unopened)
+        if self._db.execute("SELECT count(*) FROM pods").fetchone()[0] > MAX_PODS:
+            raise LineageError(f"these frames are of more than {MAX_PODS:,} pods", "Ingest fewer at a time.")
+        saved = []
+        for run, pods in self._runs(store, cluster):
+            # What the cluster showed to be complete is closed: a log can hold frames that its pod forged.
+            row, ledger = store.run_row(run.id), stored_ledger(store, run.id)
+            is_closed = row and row.complete and ledger and ledger.skeleton.ended
+            ingest = Ingest(store, run, mount_map=mount_map)
+            for pod in () if is_closed else pods:
+                for (plain,) in self._db.execute(
+                    "SELECT plain FROM frames WHERE label = ? AND pod = ?", (run.label, pod)
+                ):
+                    ingest.add_opened(plain)
+            saved.append(ingest.finish(run, every_pod=every_pod))
+        return saved
+
+    def _note_start(self, frame: Frame) -> None:
+        starts = [record for record in frame.records if type(record) is dict and record.get("t") == "start"]
+        for kind, columns in checked_records(frame._replace(records=starts[:1])):
+            if kind == "start":
+                (start,) = records_of(kind, columns)
+                workload = json.dumps(workload_of(start, frame.source.pod_uid), default=to_plain)
+                self._db.execute(
+                    "UPDATE pods SET workload = ?, started = ? WHERE label = ? AND pod = ? AND workload IS NULL",
+                    (workload, start["at"], frame.source.label, frame.source.pod_uid),
+                )
+
+    def _runs(self, store: Store, cluster: str | None) -> list[tuple[Run, list[str]]]:
+        runs: dict[str, tuple[Run, list[str]]] = {}
+        of_label: dict[str, set[str]] = {}
+        stored_pods: dict[str, dict[str, str]] = {}
+        for label, pod, told, started in self._db.execute("SELECT * FROM pods ORDER BY workload IS NULL, started"):
+            if label not in of_label:
+                of_label[label] = {row.id for row in list_runs(store.db, "label = ?", label)}
+                stored_pods[label] = store.runs_by_pod(label)
+            workload = Workload(**json.loads(told)) if told else Workload("Unknown", "", label)
+            identity = stored_pods[label].get(pod) or run_id(label, workload.uid)
+            if pod not in stored_pods[label] and not workload.uid and len(of_label[label]) == 1:
+                (only,) = of_label[label]
+                if not store.run_row(only) or is_later(started, store.load_run(only, files=False, children=False)):
+                    identity = only
+            of_label[label].add(identity)
+            if identity not in runs:
+                row = store.run_row(identity)
+                if row and (row.kind != "Unknown" or not told):
+                    workload = Workload("", "", "")  # The stored one stays.
+                runs[identity] = Run(identity, label, workload, cluster=cluster), []
+            runs[identity][1].append(pod)
+        return list(runs.values())
+
+
+def ingest_loose(
+    store: Store,
+    sealed: Iterable[bytes],
+    keys: Iterable[PrivateKey],
+    mount_map: Sequence[tuple[str, str]],
+    cluster: str,
+) -> list[Run]:
+    """For all that a collector holds of a workload that is gone."""
+    frames = LooseFrames(keys)
+    for frame in sealed:
+        frames.add(frame)
+    return frames.save(store, mount_map, cluster, every_pod=True)

@@ -1,0 +1,68 @@
+"""Names a task's paths by where the files really live."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kubectl_lineage.model import Mount, Run, Task
+
+MountMap = Mapping[str, str]  # A path or URI, to the URI that replaces it.
+
+
+class Namer:
+    """The longest mount wins, on whole path segments. At equal length, the mount map wins."""
+
+    def __init__(self, run: Run, task: Task, mount_map: MountMap) -> None:
+        own = f"host/{task.node or ''}" if run.workload.kind == "Local" else f"pod/{task.pod_uid}/{task.container}"
+        mounts = {"": Mount("", "file://", own)} | {mount.path.rstrip("/"): mount for mount in task.mounts}
+        for path, uri in mount_map.items():
+            if "://" not in path:
+                mounts[path] = Mount(path, uri, _mapped_endpoint(run, task, uri, mounts.get(path)))
+        self._mounts = mounts
+        self._renames = sorted((old, new) for old, new in mount_map.items() if "://" in old)[::-1]
+        self._run, self._task = run, task
+        self._directory, self._mount = "", mounts[""]
+
+    def name(self, path: str) -> tuple[str, str | None]:
+        """The URI and endpoint. Quickest when paths come sorted."""
+        mount = self._mounts.get(path)
+        if mount is None:
+            directory = path[: path.rfind("/")]
+            if directory != self._directory:
+                self._directory = directory
+                while directory not in self._mounts:
+                    directory = directory[: directory.rfind("/")]
+                self._mount = self._mounts[directory]
+            mount = self._mount
+        uri = mount.uri + path[len(mount.path) :]
+        for old, new in self._renames:
+            if uri == old or uri.startswith(f"{old}/"):
+                return new + uri[len(old) :], _mapped_endpoint(self._run, self._task, new, mount)
+        return uri, mount.endpoint
+
+
+def task_mounts(run: Run, task: Task, claimed: list[tuple[str, str]]) -> list[Mount]:
+    """What the cluster said of the pod, else what its manifest told the recorder."""
+    mounts = task.mounts or [Mount(path, uri, _endpoint(run, task, uri)) for path, uri in claimed]
+    if not mounts:
+        return []
+    from kubectl_lineage.manifest.mounts import with_environment
+
+    return [with_environment(replace(mount, path=mount.path.rstrip("/")), task.environment) for mount in mounts]
+
+
+def _mapped_endpoint(run: Run, task: Task, uri: str, replaced: Mount | None) -> str | None:
+    if replaced and replaced.uri.partition(":")[0] == uri.partition(":")[0]:
+        return replaced.endpoint
+    return _endpoint(run, task, uri) if uri.startswith("pvc://") else None
+
+
+def _endpoint(run: Run, task: Task, uri: str) -> str | None:
+    from kubectl_lineage.manifest.mounts import claim_endpoint
+
+    if uri.startswith("pvc://"):
+        return claim_endpoint(run.cluster or "", run.workload.namespace)
+    if uri.startswith("nfs://"):
+        return run.cluster
+    return f"pod/{task.pod_uid}" if uri.startswith(("emptydir://", "hostpath://", "file://")) else None

@@ -1,0 +1,88 @@
+"""Merges the records of S3 objects: ranges add up, and what both hooks and proxy saw appears once."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+
+from kubectl_lineage.ingest.checks import Checked
+from kubectl_lineage.ingest.staging import keys_of
+from kubectl_lineage.ingest.tasks import Attempt
+from kubectl_lineage.model import FileUse, Side
+
+UNHASHED = "it was transferred through the S3 API, not to or from a recorded file"
+_MAX_RANGES = 200_000  # Beyond this, one range spans them all.
+
+Range = tuple[int, int]
+
+
+def merge_objects(db: sqlite3.Connection, attempt: Attempt, scope: str, side: Side) -> Iterator[FileUse]:
+    db.execute("CREATE INDEX IF NOT EXISTS objects_by_uri ON objects (uri, identity, side, scope)")
+    own, proxies = keys_of(attempt.streams), keys_of([] if scope else attempt.proxies)
+    same = "SELECT 1 FROM objects AS other INDEXED BY objects_by_uri WHERE (uri, identity) = (this.uri, this.identity)"
+    # The proxy knows nothing of Ray tasks. And what the task wrote itself is no input when it reads it back.
+    query = f"""
+        SELECT uri, identity, record FROM objects AS this
+        WHERE stream IN ({keys_of(attempt.streams + attempt.proxies)}) AND scope = :scope AND side = :side
+        AND (stream IN ({own}) OR stream IN ({proxies}) AND at >= :since AND at < :until
+            AND NOT EXISTS ({same} AND side = :side AND scope > '' AND stream IN ({own})))
+        AND (side = 'out' OR NOT EXISTS ({same} AND side = 'out' AND scope = :scope AND at < this.at
+            AND (stream IN ({own}) OR stream IN ({proxies}) AND at >= :since)))
+        ORDER BY uri, identity, at, record
+    """
+    since, until = attempt.period
+    rows = db.execute(
+        query, {"scope": scope, "side": "in" if side == "inputs" else "out", "since": since, "until": until}
+    )
+    for _, of_uri in groupby(rows, itemgetter(0)):
+        newest: dict[str | None, FileUse] = {}
+        for _, of_version in groupby(of_uri, itemgetter(1)):
+            use = _merge((json.loads(row[2]) for row in of_version), is_input=side == "inputs")
+            if side == "inputs":
+                yield use
+            elif other := newest.get(use.endpoint):
+                older, newest[use.endpoint] = sorted((other, use), key=lambda each: each.used or 0)
+                if side == "superseded":
+                    yield older
+            else:
+                newest[use.endpoint] = use
+        if side == "outputs":
+            yield from newest.values()
+
+
+def merge_ranges(ranges: Iterable[Range]) -> list[Range]:
+    """Ranges are inclusive, so neighbours join."""
+    merged: list[Range] = []
+    for first, last in sorted(ranges):
+        if merged and first <= merged[-1][1] + 1:
+            merged[-1] = merged[-1][0], max(merged[-1][1], last)
+        else:
+            merged.append((first, last))
+    return merged if len(merged) <= _MAX_RANGES else [(merged[0][0], merged[-1][1])]
+
+
+def _merge(records: Iterator[Checked], is_input: bool) -> FileUse:
+    """`records` are of one version, in time order."""
+    use = FileUse("", None, None, None)
+    ranges: list[Range] = []
+    is_whole = False
+    for record in records:
+        use.uri, use.endpoint, use.etag = record["uri"], record["endpoint"], record["etag"]
+        use.version_id = record["version_id"]
+        use.used = use.used if is_input and use.used is not None else record["at"]
+        use.checksums = dict(sorted((use.checksums or {}).items() | record["checksums"].items())[:16]) or None
+        for name in ("sha256", "size", "modified"):
+            if record[name] is not None:
+                setattr(use, name, record[name])
+        is_whole |= record["ranges"] is None
+        ranges += map(tuple, record["ranges"] or ())
+        if len(ranges) > 2 * _MAX_RANGES:
+            ranges = merge_ranges(ranges)
+    ranges = merge_ranges(ranges)
+    if not is_whole and ranges != [(0, (use.size or 0) - 1)]:
+        use.byte_ranges = ranges or None
+    use.unhashed = None if use.sha256 else UNHASHED
+    return use

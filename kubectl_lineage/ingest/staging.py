@@ -1,0 +1,123 @@
+"""Holds the frames of one run while they arrive. Files go to a scratch database, so memory stays flat."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count, repeat
+
+from kubectl_lineage.ingest.checks import Columns, checked_records, is_well_addressed, records_of
+from kubectl_lineage.ingest.streams import Stream, TaskKey, stream_name
+from kubectl_lineage.store.listings import to_blob
+from kubectl_lineage.store.store import SeenIn
+from pod_shim.frames import Frame, unpack
+
+# For all that is not files: streams, Ray tasks, gaps. Enough for about 200,000 Ray tasks.
+MEMORY_BUDGET = 160 << 20
+_STREAM_COST, _FRAME_COST = 2000, 100
+
+_SCHEMA = """
+    PRAGMA journal_mode = OFF;
+    PRAGMA cache_size = -32768;
+    CREATE TABLE frames (stream, number, plain);
+    CREATE TABLE files (
+        stream, scope, side, version, number, path, sha256, size, modified, at, unhashed, state,
+        PRIMARY KEY (stream, scope, side, version)
+    ) WITHOUT ROWID;
+    CREATE TABLE objects (stream, scope, side, uri, identity, at, size, record);
+    CREATE INDEX objects_by_stream ON objects (stream, scope, side);
+    BEGIN;
+"""
+_ADD_FILE = """
+    INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (stream, scope, side, version) DO UPDATE
+    SET (number, path, sha256, size, modified, at, unhashed, state) = (excluded.number, excluded.path,
+        excluded.sha256, excluded.size, excluded.modified, excluded.at, excluded.unhashed, excluded.state)
+    WHERE excluded.number >= number
+"""
+
+
+def read_frame(plain: bytes) -> Frame | None:
+    try:
+        frame = unpack(plain)
+    except ValueError:
+        return None
+    return frame if is_well_addressed(frame) else None
+
+
+class Staging:
+    def __init__(self) -> None:
+        self.db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        self.db.executescript(_SCHEMA)
+        self.streams: dict[str, Stream] = {}
+        self.by_task: dict[TaskKey, list[Stream]] = defaultdict(list)
+        self.overflowed = False
+        self._keys = count()
+        self._memory = 0
+
+    def add(self, frame: Frame, plain: bytes, seen_in: SeenIn | None) -> None:
+        name = stream_name(frame.source, seen_in)
+        stream = self.streams.get(name)
+        if stream and seen_in and not stream.seen_in:
+            self.by_task[stream.task].remove(stream)
+            stream.seen_in = seen_in
+            self.by_task[stream.task].append(stream)
+        if stream and frame.number in stream.numbers:
+            return
+        if self._memory > MEMORY_BUDGET:
+            self.overflowed = True
+            return
+        if not stream:
+            stream = self.streams[name] = Stream(next(self._keys), frame.source, seen_in)
+            self.by_task[stream.task].append(stream)
+            self._memory += _STREAM_COST
+        stream.numbers.add(frame.number)
+        stream.last = max(stream.last, frame.number)
+        self._memory += _FRAME_COST
+        self.db.execute("INSERT INTO frames VALUES (?, ?, ?)", (stream.key, frame.number, plain))
+        for kind, columns in checked_records(frame):
+            if kind == "file":
+                self._add_files(stream, frame.number, columns)
+            elif kind == "object":
+                self._add_objects(stream, columns)
+            else:
+                self._memory += sum(stream.note(frame.number, record) for record in records_of(kind, columns))
+
+    def frames(self, streams: list[Stream]) -> Iterator[tuple[SeenIn | None, bytes]]:
+        seen_in = {stream.key: stream.seen_in for stream in streams}
+        for key, plain in self.db.execute("SELECT stream, plain FROM frames"):
+            if key in seen_in:
+                yield seen_in[key], plain
+
+    def totals(self, streams: list[Stream]) -> tuple[int, int]:
+        """Files and bytes so far."""
+        files, size = self.db.execute(
+            f"""SELECT count(*), total(size) FROM (
+                SELECT size FROM files WHERE stream IN ({keys_of(streams)}) AND state = 'current' UNION ALL
+                SELECT max(size) FROM objects WHERE stream IN ({keys_of(streams)}) GROUP BY side, uri, identity)"""
+        ).fetchone()
+        return files, int(size)
+
+    def _add_files(self, stream: Stream, number: int, columns: Columns) -> None:
+        rows = zip(
+            repeat(stream.key),
+            *(columns[name] for name in ("scope", "side", "version")),
+            repeat(number),
+            map(to_blob, columns["path"]),
+            *(columns[name] for name in ("sha256", "size", "modified", "at", "unhashed", "state")),
+        )
+        self.db.executemany(_ADD_FILE, rows)
+
+    def _add_objects(self, stream: Stream, columns: Columns) -> None:
+        for record in records_of("object", columns):
+            identity = json.dumps([record["endpoint"], record["etag"], record["version_id"]])
+            row = (record["scope"], record["side"], to_blob(record["uri"]), identity, record["at"], record["size"])
+            self.db.execute(
+                "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (stream.key, *row, json.dumps(record))
+            )
+
+
+def keys_of(streams: list[Stream]) -> str:
+    """For SQL's IN."""
+    return ", ".join(str(stream.key) for stream in streams)

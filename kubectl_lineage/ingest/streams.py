@@ -1,0 +1,114 @@
+"""What is known of one recorder's stream, apart from its files: which frames came, and how it began and ended."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from kubectl_lineage.ingest.checks import MAX_RECORD, Checked
+from kubectl_lineage.store.store import SeenIn
+from pod_shim.frames import RECOVERED, Frame, Source, pack
+
+TaskKey = tuple[str, str, int]  # Pod UID, container and attempt.
+_PROXY = "proxy-"
+RESTATED = "restated-"  # Our own stream of the files that the store already holds.
+
+
+@dataclass(eq=False)
+class Stream:
+    key: int
+    source: Source
+    seen_in: SeenIn | None = None
+    numbers: set[int] = field(default_factory=set)
+    last: int = -1
+    opened_in: int = 0  # The frame of the latest Start. From there on, the recorder said everything again.
+    # By type, then key: the frame's number and the record. Kept as JSON, whose size a forger cannot inflate.
+    _records: dict[str, dict[str, tuple[int, str]]] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return stream_name(self.source, self.seen_in)
+
+    @property
+    def is_proxy(self) -> bool:
+        return self.source.stream.startswith(_PROXY)
+
+    @property
+    def is_restated(self) -> bool:
+        return self.source.stream.startswith(RESTATED)
+
+    @property
+    def is_recovered(self) -> bool:
+        return self.source.stream.endswith(RECOVERED)
+
+    @property
+    def task(self) -> TaskKey:
+        """The log that a frame came from wins over what it claims, except where it speaks for another by design."""
+        pod, container, attempt = self.seen_in or (self.source.pod_uid, self.source.container, self.source.attempt)
+        if self.is_proxy:
+            return pod, self.source.container, 0
+        return pod, container, min(self.source.attempt, attempt) if self.is_recovered else attempt
+
+    def note(self, number: int, record: Checked) -> int:
+        """Returns roughly the memory that keeping it takes."""
+        kind, text = record["t"], json.dumps(record)
+        keys = {"rollup": ("scope", "path"), "scope": ("id",), "gap": ("reason", "message")}.get(kind, ())
+        key = text if kind == "environment" else json.dumps([record[name] for name in keys])
+        known = self._records.setdefault(kind, {})
+        is_new = key not in known
+        if is_new or known[key][0] <= number:
+            known[key] = number, text
+        if kind == "start":
+            self.opened_in = max(self.opened_in, number)
+        return (2 * len(text) + 300) * is_new
+
+    def records(self, kind: str) -> list[Checked]:
+        return [json.loads(text) for _, text in sorted(self._records.get(kind, {}).values())]
+
+    def record(self, kind: str) -> Checked | None:
+        return next(iter(self.records(kind)), None)
+
+    def ends_with(self, kind: str) -> Checked | None:
+        """The Idle or End record, if it is in the newest frame."""
+        number, text = self._records.get(kind, {}).get("[]", (None, ""))
+        return json.loads(text) if number == self.last else None
+
+    def trusted_from(self) -> int:
+        """After a whole restatement, frames before a hole are of no use: what corrected them may be lost."""
+        if not self.opened_in or not self.ends_with("end") or self._missing(self.opened_in):
+            return 0
+        first = self.opened_in
+        while first - 1 in self.numbers:
+            first -= 1
+        return first
+
+    def lost(self) -> int:
+        return self._missing(self.trusted_from())
+
+    def outline(self) -> Iterator[bytes]:
+        """The stream as frames without its files."""
+        kinds = sorted(self._records, key=lambda kind: (kind != "start", kind == "end"))
+        return frames_of(self.source, (record for kind in kinds for record in self.records(kind)))
+
+    def _missing(self, first: int) -> int:
+        return self.last + 1 - first - sum(number >= first for number in self.numbers)
+
+
+def stream_name(source: Source, seen_in: SeenIn | None) -> str:
+    """The same by whichever way a frame came, but never the same for the logs of two pods."""
+    return f"{seen_in[0] if seen_in else source.pod_uid}/{source.container}/{source.attempt}/{source.stream}"
+
+
+def frames_of(source: Source, records: Iterable[Checked]) -> Iterator[bytes]:
+    batch: list[Checked] = []
+    number = size = 0
+    for record in records:
+        length = 6 * len(record["path"]) + 400 if record["t"] == "file" else len(json.dumps(record))
+        if batch and size + length > MAX_RECORD:
+            yield pack(Frame(source, number, batch))  # type: ignore[arg-type]
+            batch, number, size = [], number + 1, 0
+        batch.append(record)
+        size += length
+    if batch:
+        yield pack(Frame(source, number, batch))  # type: ignore[arg-type]

@@ -1,0 +1,106 @@
+"""Gives each stream its task, and each task what its streams say of it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from kubectl_lineage.ingest.naming import MountMap, Namer, task_mounts
+from kubectl_lineage.ingest.streams import Stream, TaskKey
+from kubectl_lineage.model import MAX_INTEGER, Rollup, Run, Task, task_id
+
+_RANK_VARIABLES = ("JOB_COMPLETION_INDEX", "PET_NODE_RANK", "RANK")
+
+
+@dataclass
+class Attempt:
+    """One attempt of one container, and the streams that speak of it."""
+
+    task: Task
+    observed: bool  # Whether the cluster told of it, or only its frames.
+    streams: list[Stream] = field(default_factory=list)
+    proxies: list[Stream] = field(default_factory=list)  # Shared by the container's attempts.
+    period: tuple[int, int] = (-MAX_INTEGER, MAX_INTEGER)  # In which the proxies' traffic is this attempt's.
+    children: dict[str, Task] = field(default_factory=dict)  # Ray tasks, by scope.
+
+    @property
+    def recorders(self) -> list[Stream]:
+        return [stream for stream in self.streams if not stream.is_restated]
+
+
+def task_key(task: Task) -> TaskKey:
+    return task.pod_uid, task.container, task.attempt
+
+
+def gather(skeleton: Run, streams: list[Stream]) -> list[Attempt]:
+    """In the order of rank, pod and start, whichever order the frames came in."""
+    attempts = {task_key(task): Attempt(replace(task), observed=True) for task in skeleton.tasks}
+    containers = {key[:2] for key in attempts} | {stream.task[:2] for stream in streams if not stream.is_proxy}
+    proxies = defaultdict(list)
+    for stream in sorted(streams, key=lambda stream: stream.name):
+        pod_uid, container, number = key = stream.task
+        if stream.is_proxy:
+            proxies[key[:2]].append(stream)
+        if key not in attempts and not (stream.is_proxy and key[:2] in containers):
+            identity = task_id(pod_uid, container, stream.source.completion_index, number)
+            task = Task(identity, "", pod_uid, container, number, stream.source.completion_index)
+            attempts[key] = Attempt(task, observed=False)
+        if not stream.is_proxy:
+            attempts[key].streams.append(stream)
+    former: dict[tuple[str, str], Attempt] = {}
+    for key, attempt in sorted(attempts.items()):
+        _describe(skeleton, attempt)
+        attempt.proxies = proxies[key[:2]]
+        if before := former.get(key[:2]):
+            handover = attempt.task.started or MAX_INTEGER
+            before.period, attempt.period = (before.period[0], handover), (handover, MAX_INTEGER)
+        former[key[:2]] = attempt
+    return sorted(attempts.values(), key=lambda attempt: _order(attempt.task))
+
+
+def add_children(run: Run, attempt: Attempt, scopes: set[str], mount_map: MountMap) -> None:
+    """`scopes` are those with files or objects. One whose own record was lost is still a task."""
+    parent = attempt.task
+    described = {record["id"]: record for stream in attempt.streams for record in stream.records("scope")}
+    rollups = [record for stream in attempt.streams for record in stream.records("rollup")]
+    scopes = scopes.union(described, (record["scope"] for record in rollups)) - {""}
+    for scope in sorted(scopes, key=lambda scope: (described.get(scope, {}).get("started", 0), scope)):
+        child = Task(f"{parent.id}:{scope}", parent.pod, parent.pod_uid, parent.container, parent.attempt, parent.rank)
+        child.parent, child.role, child.node = parent.id, parent.role, parent.node
+        child.image, child.image_digest = parent.image, parent.image_digest
+        if record := described.get(scope):
+            child.name, child.started, child.finished = record["name"], record["started"], record["finished"]
+        attempt.children[scope] = child
+    namer = Namer(run, parent, mount_map)
+    parent.rollups = []
+    for record in sorted(rollups, key=lambda record: record["path"]):
+        uri, _ = namer.name(record["path"])
+        rollup = Rollup(uri, record["path"], record["files"], record["size"], record["digest"])
+        attempt.children.get(record["scope"], parent).rollups.append(rollup)
+
+
+def _describe(run: Run, attempt: Attempt) -> None:
+    task = attempt.task
+    own = [stream for stream in attempt.recorders if not stream.is_recovered]
+    starts = [(start["at"], stream.name, stream) for stream in own if (start := stream.record("start"))]
+    claimed = []
+    if starts and (start := (first := min(starts)[2]).record("start")):
+        task.pod = task.pod or start["pod"]
+        task.command, task.working_directory, task.started = start["command"], start["cwd"], start["at"]
+        task.environment = start["environment"]
+        for more in first.records("environment"):
+            task.environment |= more["variables"]
+        claimed = start["mounts"]
+    ends = [end for stream in own if (end := stream.ends_with("end"))]
+    if ends and len(ends) == len(own):
+        task.finished = max(task.finished or 0, *(end["at"] for end in ends))
+        # Below a static shell, each child has a stream, and none of their exit codes is the container's.
+        if task.exit_code is None and len(ends) == 1:
+            task.exit_code = ends[0]["exit_code"]
+    ranks = (task.environment.get(name, "") for name in _RANK_VARIABLES)
+    task.rank = next((int(rank) for rank in ranks if rank.isascii() and rank.isdigit() and len(rank) < 10), task.rank)
+    task.mounts = task_mounts(run, task, claimed)
+
+
+def _order(task: Task) -> tuple[object, ...]:
+    return task.role or "", task.rank or 0, task.started or MAX_INTEGER, task.pod, task.container, task.attempt, task.id

@@ -1,0 +1,61 @@
+"""What frames alone tell of their workload, for when no cluster can be asked."""
+
+from __future__ import annotations
+
+from kubectl_lineage.ingest.checks import Checked
+from kubectl_lineage.ingest.streams import Stream
+from kubectl_lineage.ingest.tasks import Attempt
+from kubectl_lineage.model import Run, Task, Workload
+
+# Pod labels that hold the workload's UID.
+_UID_LABELS = {
+    "batch/v1 Job": ("batch.kubernetes.io/controller-uid", "controller-uid"),
+    "jobset.x-k8s.io/v1alpha2 JobSet": ("jobset.sigs.k8s.io/jobset-uid",),
+}
+_CLOCK_SLACK = 2 * 10**9
+
+
+def workload_of(start: Checked, pod_uid: str) -> Workload:
+    """Its UID is empty where the pod does not tell."""
+    api_version, kind, name = [*start["workload"].split(" ", 2), "", ""][:3]
+    labels = {key: value for key, value in start["labels"].items() if value.isascii() and value.isprintable()}
+    if kind in ("CronJob", "Job") and api_version == "batch/v1":  # The runs of a CronJob are its Jobs.
+        kind, name = "Job", labels.get("job-name", name)
+    if kind == "Pod":
+        return Workload(kind, start["namespace"], start["pod"], api_version, pod_uid)
+    uid = next((labels[key] for key in _UID_LABELS.get(f"{api_version} {kind}", ()) if key in labels), "")
+    return Workload(kind or "Unknown", start["namespace"], name or start["pod"], api_version, uid)
+
+
+def is_of_workload(stream: Stream, run: Run) -> bool:
+    """True unless the stream's pod is shown to be of another workload with the same label."""
+    start = stream.record("start")
+    if not start or not run.workload.uid:
+        return True
+    claimed = workload_of(start, stream.task[0])
+    if claimed.uid and claimed.kind == run.workload.kind:
+        return claimed.uid == run.workload.uid
+    return is_later(start["at"], run)
+
+
+def is_later(moment: int | None, run: Run) -> bool:
+    return moment is None or run.started is None or moment >= run.started - _CLOCK_SLACK
+
+
+def infer_outcome(run: Run, attempts: list[Attempt], every_pod: bool) -> None:
+    """Frames of some pods say nothing of the others, so the status stays Unknown unless all are accounted for."""
+    tasks = [attempt.task for attempt in attempts]
+    run.started = run.started or min((task.started for task in tasks if task.started), default=None)
+    starts = (stream.record("start") for attempt in attempts for stream in attempt.recorders)
+    expected = max((start["tasks"] or 0 for start in starts if start), default=0)
+    last: dict[tuple[object, ...], Task] = {}
+    for task in sorted(tasks, key=lambda task: task.started or 0):
+        last[task.pod.rpartition("-")[0] or task.pod, task.container, task.rank] = task
+    succeeded = {(task.pod_uid, task.container) for task in tasks if task.exit_code == 0}
+    codes = [task.exit_code for task in last.values()]
+    if expected and len(succeeded) >= expected:
+        run.status = "Succeeded"
+    elif every_pod and codes and None not in codes and (any(codes) or not expected):
+        run.status = "Failed" if any(codes) else "Succeeded"
+    if run.ended:
+        run.finished = max((task.finished for task in tasks if task.finished), default=None)

@@ -1,0 +1,83 @@
+"""A run in a few lines: what `apply`, `attach` and `run` end with, and the parts that `show` shares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from kubectl_lineage.model import Gap, Run, Side, Task
+from kubectl_lineage.store import Store
+from kubectl_lineage.store.folding import Line, shorten
+from kubectl_lineage.views.text import count, duration, printable, size, table
+
+_SUMMARY_LINES = 6
+
+
+def summary(store: Store, run: Run) -> list[str]:
+    """Printable lines, for stderr."""
+    took = f" in {duration(run.finished - run.started)}" if run.started and run.finished else ""
+    lines = [printable(f"Run {run.id} ({workload_name(run)}): {run.status}{took}, record {completeness(run)}")]
+    overview = folded(store, run)
+    for side in ("inputs", "outputs"):
+        lines += file_section(side, overview[side], _SUMMARY_LINES)
+    return [*lines, *gap_section(run, limit=5), f"More: kubectl lineage show {run.id}"]
+
+
+def workload_name(run: Run) -> str:
+    return f"{run.workload.kind.lower()}/{run.workload.name}"
+
+
+def completeness(run: Run) -> str:
+    if run.complete:
+        return "complete"
+    if run.gaps:
+        return f"incomplete ({count(len(run.gaps), 'gap')})"
+    return "not known to be complete" if run.status == "Unknown" else "so far"
+
+
+def task_name(task: Task) -> str:
+    name = "/".join(filter(None, (task.pod or task.pod_uid, task.container)))
+    return f"{name} (attempt {task.attempt})" if task.attempt else name
+
+
+def folded(store: Store, run: Run) -> dict[Side, list[Line]]:
+    """The stored overview, and the inputs that the pods rolled up."""
+    overview = store.overview(run.id)
+    rolled_up = (Line(f"{each.uri.rstrip('/')}/", each.files, each.size, rolled_up=True) for each in run.rollups())
+    overview["inputs"] = sorted([*overview["inputs"], *rolled_up], key=lambda line: line.uri)
+    return overview
+
+
+def file_section(side: Side, lines: Sequence[Line], limit: int) -> list[str]:
+    if not lines:
+        return [f"{side.title()}: none"]
+    total = f"{count(sum(line.files for line in lines), 'file')}, {size(sum(line.size for line in lines))}"
+    shown = shorten(lines, limit)
+    rows = table(None, ((line.uri, size(line.size), _about(line)) for line in shown[:limit]))
+    rest = [f"and {count(sum(line.files for line in shown[limit:]), 'more file')}"] if shown[limit:] else []
+    return [f"{side.title()}: {total}", *indented([*rows, *rest])]
+
+
+def gap_section(run: Run, limit: int) -> list[str]:
+    """A gap that many tasks share is one line."""
+    names = {task.id: task_name(task) for task in run.tasks}
+    alike: dict[tuple[str, str], list[Gap]] = {}
+    for gap in run.gaps:
+        alike.setdefault((gap.reason, gap.message), []).append(gap)
+    lines = []
+    for (reason, message), (first, *others) in list(alike.items())[:limit]:
+        who = names.get(first.task, first.task) if first.task else ""
+        who += f" and {count(len(others), 'more task')}" if others else ""
+        lines.append(printable(": ".join(filter(None, (reason, who, message)))))
+    lines += [f"and {len(alike) - limit:,} more"] * (len(alike) > limit)
+    return ["Gaps:", *indented(lines)] if lines else []
+
+
+def indented(lines: Sequence[str]) -> Iterator[str]:
+    return (f"  {line}" for line in lines)
+
+
+def _about(line: Line) -> str:
+    if not line.uri.endswith("/"):
+        return line.sha256[:12] if line.sha256 else "no hash"
+    unhashed = f", {line.unhashed:,} with no hash" if line.unhashed else ""
+    return count(line.files, "file") + (", rolled up" if line.rolled_up else unhashed)
