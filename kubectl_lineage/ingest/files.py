@@ -77,8 +77,9 @@ class Merger:
             wanted += f""" AND NOT EXISTS (
                 SELECT 1 FROM files AS made INDEXED BY outputs_by_path
                 WHERE made.side = 'out' AND made.stream IN ({streams}) AND made.stream != files.stream
-                AND made.at < files.at AND made.state != 'withdrawn' AND (made.path, made.scope, made.size, made.modified)
-                    = (files.path, files.scope, files.size, files.modified))"""
+                AND made.at < files.at AND made.state != 'withdrawn'
+                AND (made.path, made.scope) = (files.path, files.scope)
+                AND made.size IS files.size AND made.modified IS files.modified)"""
         query = f"""
             SELECT path, sha256, size, modified, at, unhashed, state, stream FROM files
             WHERE stream IN ({streams}) AND scope = ? AND side = ? AND {wanted} ORDER BY path, at, sha256

@@ -31,7 +31,7 @@ _LONG_AGO = 60 * 10**9  # More than the clocks of a cluster and a laptop differ 
 def wrong_key(frames: int) -> LineageError:
     return LineageError(
         f"no key at hand opens this record ({frames:,} sealed frame{'s' * (frames != 1)})",
-        "Pass the submitter's key with --key-file, or get read access to the namespace's key Secret. Nothing was stored.",
+        "Pass the submitter's key with --key-file, or get read access to the namespace's key Secret.",
     )
 
 

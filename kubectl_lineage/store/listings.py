@@ -10,7 +10,8 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from hashlib import sha256
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 from kubectl_lineage.model import MAX_INTEGER, FileUse, Side
@@ -115,7 +116,7 @@ def _unpack_times(times: bytes) -> Sequence[int]:
 def _place(endpoint: str | None, uri: bytes, path: bytes | None) -> _Place:
     if path is None:
         return endpoint, None, 0
-    shared = len(commonprefix([uri[::-1], path[::-1]]))
+    shared = sum(takewhile(bool, map(eq, reversed(uri), reversed(path))))
     return endpoint, path[: len(path) - shared], len(uri) - shared
 
 

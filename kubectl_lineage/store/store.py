@@ -83,6 +83,11 @@ class Store:
         rows = self.db.execute(query, [self._key(run_id)])
         return {(task, side): (files, int(size)) for task, side, files, size in rows}
 
+    def children(self, run_id: str) -> dict[str, int]:
+        """How many Ray tasks each worker has."""
+        query = "SELECT parent, count(*) FROM tasks WHERE run = ? AND parent IS NOT NULL GROUP BY parent"
+        return dict(self.db.execute(query, [self._key(run_id)]))
+
     def save_run(self, run: Run, files: Files | None = getattr) -> None:
         """Replaces the stored run, atomically. `files` gives the tasks' files; with None, the stored ones stay."""
         with self.transaction():

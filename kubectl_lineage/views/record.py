@@ -1,0 +1,101 @@
+"""A run as `show -o json` prints it. This is a public contract: add fields, but keep those that are here."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+from kubectl_lineage.model import SIDES, FileUse, Gap, Run, Task
+from kubectl_lineage.store.store import Files
+from kubectl_lineage.views.text import timestamp
+
+Data = dict[str, Any]
+
+
+def run_data(run: Run, files: Files) -> Data:
+    """The lists of files are iterators, for `print_data`."""
+    workload, origin = run.workload, run.origin
+    return {
+        "id": run.id,
+        "workload": {
+            "apiVersion": workload.api_version or None,
+            "kind": workload.kind,
+            "namespace": workload.namespace,
+            "name": workload.name,
+            "uid": workload.uid or None,
+        },
+        "cluster": run.cluster,
+        "labels": run.labels,
+        "status": run.status,
+        "complete": run.complete,
+        "gaps": list(map(gap_data, run.gaps)),
+        "started": timestamp(run.started),
+        "finished": timestamp(run.finished),
+        "origin": {
+            "command": origin.command,
+            "manifest": origin.manifest,
+            "gitCommit": origin.git_commit,
+            "gitDirty": origin.git_dirty,
+            "gitRemote": origin.git_remote,
+        },
+        "tasks": [_task_data(task, files) for task in run.tasks],
+    }
+
+
+def gap_data(gap: Gap) -> Data:
+    return {"reason": gap.reason, "message": gap.message, "task": gap.task}
+
+
+def file_data(use: FileUse) -> Data:
+    data: Data = {"uri": use.uri, "path": use.path, "sha256": use.sha256, "size": use.size, "endpoint": use.endpoint}
+    data["modified"], data["used"] = _precise(use.modified), _precise(use.used)
+    if use.path is None:
+        data["etag"] = use.etag
+    optional = {
+        "versionId": use.version_id,
+        "checksums": use.checksums,
+        "byteRanges": use.byte_ranges,
+        "unhashed": use.unhashed,
+        "ambiguousWriter": use.ambiguous_writer,
+    }
+    if any(optional.values()):
+        data.update((name, value) for name, value in optional.items() if value)
+    return data
+
+
+def _task_data(task: Task, files: Files) -> Data:
+    return {
+        "id": task.id,
+        "pod": task.pod,
+        "podUid": task.pod_uid,
+        "container": task.container,
+        "rank": task.rank,
+        "attempt": task.attempt,
+        "exitCode": task.exit_code,
+        "role": task.role,
+        "parent": task.parent,
+        "name": task.name,
+        "node": task.node,
+        "image": task.image,
+        "imageDigest": task.image_digest,
+        "command": task.command,
+        "workingDirectory": task.working_directory,
+        "environment": task.environment,
+        "started": timestamp(task.started),
+        "finished": timestamp(task.finished),
+        "mounts": ({"path": mount.path, "uri": mount.uri, "endpoint": mount.endpoint} for mount in task.mounts),
+        **{side: map(file_data, files(task, side)) for side in SIDES},
+        "rollups": (
+            {"uri": each.uri, "path": each.path, "files": each.files, "size": each.size, "treeDigest": each.tree_digest}
+            for each in task.rollups
+        ),
+    }
+
+
+def _precise(moment: int | None) -> str | None:
+    return None if moment is None else f"{_second(moment // 10**9)}.{moment % 10**9:09}Z"
+
+
+@lru_cache(maxsize=4096)
+def _second(second: int) -> str:
+    return str(timestamp(second * 10**9)).removesuffix("Z")

@@ -1,0 +1,134 @@
+"""One run, described for a person."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from kubectl_lineage.model import SIDES, FileUse, Run, Side, Task
+from kubectl_lineage.store import Store
+from kubectl_lineage.views.summary import (
+    completeness,
+    file_section,
+    folded,
+    gap_section,
+    indented,
+    task_name,
+    workload_name,
+)
+from kubectl_lineage.views.text import age, count, duration, printable, size, table, timestamp
+
+_MAX_TASKS = 20
+_MAX_LINES = 40
+_PAGE = 1000  # Rows that are aligned with each other, so that a long list needs little memory.
+
+
+def describe(store: Store, run: Run, wide: bool) -> Iterator[str]:
+    """`wide` lists every task and file. Otherwise `run` need not have its Ray tasks."""
+    yield from table(None, [(f"{name}:", value) for name, value in _facts(run) if value])
+    if run.tasks and (wide or run.workload.kind != "Local"):
+        yield from ["", "Tasks:", *indented(_task_table(store, run, wide))]
+    if wide:
+        yield from _every_file(store, run)
+    else:
+        overview = folded(store, run)
+        for side in SIDES:
+            if overview[side] or side != "superseded":
+                yield from ["", *file_section(side, overview[side], _MAX_LINES)]
+    if run.gaps:
+        yield from ["", *gap_section(run, len(run.gaps) if wide else _MAX_TASKS)]
+
+
+def _facts(run: Run) -> Iterator[tuple[str, object]]:
+    origin = run.origin
+    yield "Run", run.id
+    yield "Workload", workload_name(run)
+    yield "Namespace", run.workload.namespace
+    yield "Cluster", run.cluster
+    is_local = run.workload.kind == "Local" and run.tasks
+    yield (
+        "Status",
+        run.status + (f" (exit code {run.tasks[0].exit_code})" if is_local and run.tasks[0].exit_code else ""),
+    )
+    yield "Record", completeness(run)
+    yield "Started", run.started and f"{timestamp(run.started)} ({age(run.started)} ago)"
+    yield "Duration", run.started and run.finished and duration(run.finished - run.started)
+    yield "Command", shlex.join(origin.command)
+    yield "Git", origin.git_commit and origin.git_commit + " (with uncommitted changes)" * bool(origin.git_dirty)
+    for image in list(dict.fromkeys(map(_image, run.tasks)))[:_MAX_TASKS]:
+        yield "Image", image
+
+
+def _image(task: Task) -> str:
+    return " ".join(filter(None, (task.image, (task.image_digest or "").rpartition("@")[2])))
+
+
+def _task_table(store: Store, run: Run, wide: bool) -> list[str]:
+    totals = store.task_totals(run.id)
+    ray_tasks = store.children(run.id)
+    containers = [task for task in run.tasks if not task.parent]
+    # Where some must be left out, those that failed are the ones to see.
+    shown = containers if wide else sorted(containers, key=lambda task: not task.exit_code)[:_MAX_TASKS]
+    chosen = {task.id for task in shown}
+    rows = [
+        {
+            "POD": task.pod or task.pod_uid,
+            "CONTAINER": task.container,
+            "ROLE": task.role,
+            "RANK": task.rank,
+            "ATTEMPT": task.attempt,
+            "EXIT": task.exit_code,
+            "RAY TASKS": ray_tasks.get(task.id),
+            "INPUTS": _total(*totals.get((task.id, "inputs"), (0, 0))),
+            "OUTPUTS": _total(*totals.get((task.id, "outputs"), (0, 0))),
+            "DURATION": duration(task.finished - task.started) if task.started and task.finished else None,
+            "NODE": task.node if wide else None,
+            "COMMAND": shlex.join(task.command) if wide else None,
+        }
+        for task in containers
+        if task.id in chosen
+    ]
+    filled = Counter(name for row in rows for name, cell in row.items() if cell not in (None, ""))
+    header = [name for name in rows[0] if filled[name] or name == "EXIT"]
+    hidden = len(containers) - len(rows)
+    lines = table(header, ([row[name] for name in header] for row in rows))
+    return lines + [f"and {count(hidden, 'more task')}; -o wide lists all"] * bool(hidden)
+
+
+def _total(files: int, byte_count: int) -> str:
+    return f"{files:,} ({size(byte_count)})" if files else "0"
+
+
+def _every_file(store: Store, run: Run) -> Iterator[str]:
+    files = store.files(run.id)
+    for task in run.tasks:
+        name = task_name(task) + (f", Ray task {task.name or task.id.rpartition(':')[2]}" if task.parent else "")
+        for side in SIDES:
+            rows = map(_file_row, files(task, side))
+            header = ["URI", "SIZE", "SHA256", "PATH", "NOTES"]
+            if page := list(islice(rows, _PAGE)):
+                yield from ["", _title(side, name), *indented(table(header, page))]
+            while page := list(islice(rows, _PAGE)):
+                yield from indented(table(header, page)[1:])
+        if task.rollups:
+            rolled = ((each.uri, f"{each.files:,}", size(each.size), each.tree_digest) for each in task.rollups)
+            yield from ["", printable(f"Rolled-up inputs of {name}:")]
+            yield from indented(table(["URI", "FILES", "SIZE", "TREE DIGEST"], rolled))
+
+
+def _title(side: Side, task: str) -> str:
+    return printable(f"{'Superseded outputs' if side == 'superseded' else side.title()} of {task}:")
+
+
+def _file_row(use: FileUse) -> tuple[object, ...]:
+    ranges = use.byte_ranges or []
+    notes = (
+        use.ambiguous_writer and "another task wrote it at the same time",
+        use.etag and f"ETag {use.etag}",
+        use.version_id and f"version {use.version_id}",
+        ranges and f"read {size(sum(last - first + 1 for first, last in ranges))} in {count(len(ranges), 'range')}",
+        use.path and use.unhashed and f"no hash: {use.unhashed}",
+    )
+    return use.uri, size(use.size), use.sha256, use.path, "; ".join(str(note) for note in notes if note)
