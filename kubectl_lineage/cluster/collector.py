@@ -46,6 +46,20 @@ def find_collector(api: Api, namespace: str | None = None) -> Collector | None:
     return next((Collector(api, data["namespace"], data["service"]) for data in naming + general), None)
 
 
+def owned_session(api: Api, secret: Object) -> Object:
+    """Creates an empty ConfigMap to own a session Secret, so that `gc` can remove that with no right on Secrets."""
+    metadata = secret["metadata"]
+    path = resource_path("v1", "configmaps", metadata["namespace"])
+    try:
+        owner = api.create(path, {"metadata": metadata})
+    except ApiError as error:
+        if error.status != 409:
+            raise
+        owner = api.get(f"{path}/{metadata['name']}")
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": metadata["name"], "uid": owner["metadata"]["uid"]}
+    return secret | {"metadata": metadata | {"ownerReferences": [reference]}}
+
+
 class Collector:
     """Every method raises CollectorError."""
 
@@ -62,7 +76,8 @@ class Collector:
         with self._explained():
             body = json.dumps({"label": label, "workload": workload}).encode()
             session = json.loads(self._call("POST", namespace, "sessions", body))
-            return session_secret(label, session["token"], session["certificateAuthority"], namespace)
+            secret = session_secret(label, session["token"], session["certificateAuthority"], namespace)
+            return owned_session(self._api, secret)
 
     def runs(self, namespace: str, name: str) -> list[HeldRun]:
         """Submissions of a workload of this name, of any kind, newest first.

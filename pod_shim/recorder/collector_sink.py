@@ -65,6 +65,7 @@ class CollectorClient:
         import ssl
 
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.verify_flags |= getattr(ssl, "VERIFY_X509_PARTIAL_CHAIN", 0)  # The authority may be an intermediate.
         context.load_verify_locations(os.path.join(self._folder, COLLECTOR_CA_FILE))
         return http.client.HTTPSConnection(self._address, timeout=TIMEOUT, context=context)
 

@@ -1,0 +1,130 @@
+"""The mutating admission webhook. It allows everything, and patches what it can trace."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import hmac
+import json
+import logging
+import secrets
+from dataclasses import replace
+
+from prometheus_client import Counter, Histogram
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from kubectl_lineage.cluster.api import Api, Object, resource_path
+from kubectl_lineage.cluster.planning import installed_trainjob_schema
+from kubectl_lineage.errors import LineageError
+from kubectl_lineage.manifest.fields import find, items_at
+from kubectl_lineage.manifest.injection import Injection
+from kubectl_lineage.manifest.kinds import CRON_JOB, POD, TRAIN_JOB, Kind, find_kind, kind_of, name_of, reference
+from kubectl_lineage.manifest.objects import session_secret_name
+from kubectl_lineage.manifest.patch import json_patch
+from kubectl_lineage.manifest.pods import opts_out
+from kubectl_lineage.manifest.rewrite import Rewrite, injection_of, rewrite
+from kubectl_lineage.manifest.trainjob import runtime_reference
+from kubectl_lineage.server.limits import read_body
+from kubectl_lineage.server.provisioning import Provisioner, Sessions
+from kubectl_lineage.server.serving import HEALTH_ROUTE
+from kubectl_lineage.settings import Settings
+
+_PATIENCE = 3  # Seconds. The chart gives the API server 5, so that it hears our warning before it gives up.
+_MAX_REVIEW = 8 << 20  # An object and its old version, each within the API server's 3 MiB.
+_ADMISSIONS = Counter("lineage_webhook_admissions", "Admissions, by outcome.", ["outcome"])
+_SECONDS = Histogram("lineage_webhook_seconds", "Time to decide.", buckets=(0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1))
+
+
+class Webhook:
+    def __init__(self, api: Api, settings: Settings, sessions: Sessions | None, path_secret: str) -> None:
+        self._api, self._settings, self._path_secret = api, settings, path_secret
+        self._collector = sessions.url if sessions else ""
+        self._provisioner = Provisioner(api, sessions, needs_key=not settings.public_key)
+
+    def app(self) -> Starlette:
+        return Starlette(routes=[Route("/mutate/{secret}", self._review, methods=["POST"]), HEALTH_ROUTE])
+
+    async def _review(self, request: Request) -> Response:
+        # The API server shows no identity of its own, and any pod could otherwise make us create objects.
+        if not hmac.compare_digest(request.path_params["secret"].encode(), self._path_secret.encode()):
+            raise HTTPException(404)
+        try:
+            asked = json.loads(await read_body(request, _MAX_REVIEW))["request"]
+            allowed = {"uid": asked["uid"], "allowed": True}
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise HTTPException(400, "expected an AdmissionReview") from None
+        try:
+            with _SECONDS.time():
+                result = await asyncio.wait_for(self._decide(asked), _PATIENCE)
+                answer = _answer(result) if result else {}
+            _ADMISSIONS.labels("patched" if "patch" in answer else "unchanged").inc()
+        except Exception as error:
+            is_expected = isinstance(error, LineageError | asyncio.TimeoutError)
+            reason = (str(error) or "the API server was too slow") if is_expected else "the webhook failed"
+            logging.warning("allowed untraced in %s: %s", asked.get("namespace"), reason, exc_info=not is_expected)
+            _ADMISSIONS.labels("failed").inc()
+            answer = {"warnings": [f"lineage: not traced: {reason}"]}
+        return JSONResponse(
+            {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": allowed | answer}
+        )
+
+    async def _decide(self, asked: Object) -> Rewrite | None:
+        workload, namespace = asked["object"], asked["namespace"]
+        kind = kind_of(workload)
+        if kind is None or _is_child(workload, kind) or opts_out(workload) or injection_of(workload):
+            return None
+        if asked["operation"] == "UPDATE":
+            # Applying the original again drops what we added. Most templates are immutable, so put the same back.
+            if earlier := injection_of(asked["oldObject"]):
+                return replace(await self._rewrite(workload, namespace, earlier), notices=())
+            if kind is not CRON_JOB or find(workload, "metadata.deletionTimestamp"):
+                return None
+        label = secrets.token_hex(6)
+        result = await self._rewrite(workload, namespace, self._injection(label))
+        if result.changed and not asked.get("dryRun"):
+            about = f"{workload['apiVersion']} {kind.kind} {name_of(workload)}"
+            await self._provisioner.provide(namespace, label, about)
+        return result
+
+    def _injection(self, label: str) -> Injection:
+        settings = self._settings
+        return Injection(
+            settings.recorder_config(label)._replace(collector=self._collector),
+            self._provisioner.shim,
+            session_secret=session_secret_name(label) if self._collector else "",
+            runtime_image=settings.runtime_image,
+            s3_proxy=settings.s3_proxy,
+            s3_upstream=settings.s3_upstream,
+        )
+
+    async def _rewrite(self, workload: Object, namespace: str, injection: Injection) -> Rewrite:
+        if kind_of(workload) is TRAIN_JOB:
+            injection = await asyncio.to_thread(self._for_trainjob, workload, namespace, injection)
+        return rewrite(workload, injection)
+
+    def _for_trainjob(self, trainjob: Object, namespace: str, injection: Injection) -> Injection:
+        """Never by guessing at the runtime, as the plugin may: a wrong guess would have the TrainJob refused."""
+        kind, name = runtime_reference(trainjob)
+        home = None if kind.startswith("Cluster") else namespace
+        runtime = self._api.get(resource_path(trainjob["apiVersion"], f"{kind.lower()}s", home, name))
+        schema = injection.trainjob_schema or installed_trainjob_schema(self._api) or self._settings.trainjob_schema
+        return replace(injection, trainjob_runtime=runtime, trainjob_schema=schema)
+
+
+def _is_child(workload: Object, kind: Kind) -> bool:
+    """Its parent was instrumented, or chose not to be. A controller's pods are traced through its templates alone."""
+    owners = [owner for owner in items_at(workload, "metadata.ownerReferences") if owner.get("controller")]
+    return any(kind is POD or find_kind(owner.get("apiVersion"), owner.get("kind")) for owner in owners)
+
+
+def _answer(result: Rewrite) -> Object:
+    name = reference(result.original)
+    if not result.changed:
+        return {"warnings": [f"lineage: {name} is not traced: {result.untraceable}"]}
+    patch = base64.b64encode(json.dumps(json_patch(result.original, result.rewritten)).encode()).decode()
+    warnings = [f"lineage: {name}: {notice}" for notice in result.notices]
+    return {"patchType": "JSONPatch", "patch": patch, "warnings": warnings}
