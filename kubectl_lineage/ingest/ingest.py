@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.ingest.files import Merger
 from kubectl_lineage.ingest.gaps import find_gaps
-from kubectl_lineage.ingest.ledger import Ledger, merge_skeletons, restated_frames, stored_ledger
+from kubectl_lineage.ingest.ledger import Ledger, held_frames, merge_ledgers, stored_ledger
 from kubectl_lineage.ingest.staging import Staging, read_frame
-from kubectl_lineage.ingest.streams import Stream, TaskKey
+from kubectl_lineage.ingest.streams import Stream, TaskKey, stream_name
 from kubectl_lineage.ingest.tasks import Attempt, gather
 from kubectl_lineage.ingest.workloads import infer_outcome, is_later, is_of_workload
 from kubectl_lineage.model import Gap, Run, run_id
@@ -97,24 +97,26 @@ class Ingest:
                 stream.ends_with("end") or (since is not None and self._is_quiet(stream, since)) for stream in streams
             )
 
-    def finish(self, run: Run, *, forget_mount_map: bool = False, every_pod: bool = False) -> Run:
+    def finish(
+        self, run: Run, *, every_pod: bool = False, forget_mount_map: bool = False, imported: Ledger | None = None
+    ) -> Run:
         """Saves the run atomically, merged with what is stored, and returns it without its files. Call it once.
 
         `run` is what the cluster says now. If its status is Unknown, the frames tell what they can, and more with
-        `every_pod`, which says that no pod's frames were left out.
+        `every_pod`, which says that no pod's frames were left out. `imported` came with the frames, from an archive.
         """
         with self._lock, self._store.transaction():
             self._adopt_namesake(run)
-            former = stored_ledger(self._store, run.id)
-            ledger = replace(former, skeleton=merge_skeletons(former.skeleton, run)) if former else Ledger(run)
+            ledger = imported or Ledger(run, every_pod=every_pod)
+            if former := stored_ledger(self._store, run.id):
+                self._load_stored_frames(former, ledger.settled)
+                ledger = merge_ledgers(former, ledger)
             ledger.mount_map = ({} if forget_mount_map else ledger.mount_map) | self._mount_map
-            if former:
-                self._load_stored_frames(ledger)
             streams = self._own_streams(ledger.skeleton)
             attempts = gather(ledger.skeleton, streams)
             run = replace(ledger.skeleton)
             if run.status == "Unknown":
-                infer_outcome(run, attempts, every_pod)
+                infer_outcome(run, attempts, ledger.every_pod)
             vouched = set(ledger.vouched)
             run.gaps = find_gaps(run, attempts, self._unopened, vouched)
             if self._staging.overflowed:
@@ -142,17 +144,14 @@ class Ingest:
         if namesake and not self._store.run_row(run.id) and is_later(namesake.started, run):
             self._store.rename_run(namesake.id, run.id)
 
-    def _load_stored_frames(self, ledger: Ledger) -> None:
+    def _load_stored_frames(self, ledger: Ledger, settled_elsewhere: list[str]) -> None:
+        """The outline of a settled stream is numbered anew, so it must not mix with that stream's own frames."""
+        outdone = set(settled_elsewhere).difference(ledger.settled)
         for name in ledger.settled:
             self._staging.streams.pop(name, None)
-        for seen_in, plain in self._store.frames(ledger.skeleton.id):
-            self._stage(plain, seen_in)
-        for plain in () if ledger.files_in_frames else restated_frames(self._store, ledger.skeleton.id):
-            self._stage(plain, None)
-
-    def _stage(self, plain: bytes, seen_in: SeenIn | None) -> None:
-        if frame := read_frame(plain):
-            self._staging.add(frame, plain, seen_in)
+        for seen_in, plain in held_frames(self._store, ledger):
+            if (frame := read_frame(plain)) and stream_name(frame.source, seen_in) not in outdone:
+                self._staging.add(frame, plain, seen_in)
 
     def _own_streams(self, run: Run) -> list[Stream]:
         """A label is shared by a CronJob's firings and by a Job that was made again, and so are collected frames."""

@@ -14,6 +14,7 @@ from kubectl_lineage.ingest.tasks import task_key
 from kubectl_lineage.model import SIDES, FileUse, Origin, Run, Side, Task, Workload
 from kubectl_lineage.store import Store
 from kubectl_lineage.store.codec import plain, run_from, task_from
+from kubectl_lineage.store.store import SeenIn
 from pod_shim.frames import Source
 
 Part = TypeVar("Part", Run, Task, Workload, Origin)
@@ -27,6 +28,7 @@ class Ledger:
     vouched: list[str] = field(default_factory=list)  # See `find_gaps`.
     # Streams that came whole. Their stored frames are only outlines, since frames would be most of a second run.
     settled: list[str] = field(default_factory=list)
+    every_pod: bool = False  # Whether the frames are known to be of all the workload's pods.
     files_in_frames: bool = False  # Otherwise only the stored run has the files.
 
     def dump(self) -> dict[str, Any]:
@@ -47,7 +49,24 @@ def stored_ledger(store: Store, run_id: str) -> Ledger | None:
     return Ledger.load(data) if data else Ledger(store.load_run(run_id, files=False, children=False))
 
 
-def merge_skeletons(former: Run, latest: Run) -> Run:
+def merge_ledgers(former: Ledger, latest: Ledger) -> Ledger:
+    return Ledger(
+        _merge_skeletons(former.skeleton, latest.skeleton),
+        latest.mount_map | former.mount_map,
+        former.vouched + latest.vouched,
+        sorted({*former.settled, *latest.settled}),
+        former.every_pod or latest.every_pod,
+    )
+
+
+def held_frames(store: Store, ledger: Ledger) -> Iterator[tuple[SeenIn | None, bytes]]:
+    """All of a stored run as frames, to be merged with new ones, named anew or exported."""
+    yield from store.frames(ledger.skeleton.id)
+    if not ledger.files_in_frames:
+        yield from ((None, frame) for frame in _restated_frames(store, ledger.skeleton.id))
+
+
+def _merge_skeletons(former: Run, latest: Run) -> Run:
     """The latest word wins, but nothing known is forgotten, and what has ended stays as it was seen."""
     run = _filled(latest, former)
     run.workload, run.origin = _filled(latest.workload, former.workload), _filled(latest.origin, former.origin)
@@ -78,14 +97,13 @@ def merge_skeletons(former: Run, latest: Run) -> Run:
     return run
 
 
-def restated_frames(store: Store, run_id: str) -> Iterator[bytes]:
-    """The stored files of a run as frames again, to be merged with new ones or named anew."""
+def _restated_frames(store: Store, run_id: str) -> Iterator[bytes]:
     run, files = store.load_run(run_id, files=False), store.files(run_id)
     families: dict[str, list[Task]] = {}
     for task in run.tasks:
         families.setdefault(task.parent or task.id, []).append(task)
     for worker, *children in families.values():
-        name = RESTATED + os.urandom(8).hex()
+        name = RESTATED + os.urandom(8).hex()  # Another store may number the same files otherwise.
         source = Source(run.label, worker.pod_uid, worker.container, None, worker.attempt, name)
         uses = ((task, side, use) for task in (worker, *children) for side in SIDES for use in files(task, side))
         records = (

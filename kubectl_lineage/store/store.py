@@ -116,6 +116,9 @@ class Store:
                 former |= listings.listings_of(self.db, key)
                 self.db.execute("DELETE FROM runs WHERE key = ?", [key])
             listings.drop_unused(self.db, sorted(former))
+
+    def release_space(self) -> None:
+        """Shrinks the files now, rather than when the last command that uses them ends."""
         self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def ledger(self, run_id: str) -> dict[str, Any]:

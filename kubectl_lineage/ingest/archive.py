@@ -1,0 +1,100 @@
+"""A whole run as JSON lines, for a colleague's store.
+
+It holds what the cluster said and the opened frames, so reading it takes the same checks and merging as an attach.
+"""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, is_dataclass
+from functools import cache
+from itertools import chain
+from types import UnionType
+from typing import IO, Any, Literal, get_args, get_origin, get_type_hints
+
+from kubectl_lineage.errors import LineageError
+from kubectl_lineage.ingest.ingest import Ingest
+from kubectl_lineage.ingest.ledger import Ledger, held_frames, stored_ledger
+from kubectl_lineage.model import MAX_INTEGER, Run
+from kubectl_lineage.store import Store
+from kubectl_lineage.store.store import SeenIn
+
+MAGIC = b'{"kubectlLineageArchive":'
+VERSION = 1
+MAX_HEADER = 32 << 20
+_MAX_FRAME_LINE = 1 << 20
+
+
+def write_archive(store: Store, run_id: str, output: IO[bytes]) -> None:
+    with store.transaction(write=False):
+        ledger = stored_ledger(store, run_id)
+        assert ledger
+        header = {"kubectlLineageArchive": VERSION, **ledger.dump()}
+        output.write(json.dumps(header, separators=(",", ":")).encode() + b"\n")
+        lines = 0
+        for seen_in, plain in held_frames(store, ledger):
+            frame = json.loads(zlib.decompressobj().decompress(plain))
+            output.write(json.dumps([seen_in, frame], separators=(",", ":")).encode() + b"\n")
+            lines += 1
+        output.write(b'{"frames":%d}\n' % lines)
+
+
+def read_archives(store: Store, source: IO[bytes], name: str, mount_map: Sequence[tuple[str, str]]) -> Iterator[Run]:
+    """Several archives may follow each other. Each is stored whole or not at all."""
+    try:
+        while line := _next_line(source, MAX_HEADER):
+            header = json.loads(line)
+            if header["kubectlLineageArchive"] != VERSION:
+                raise LineageError(f"{name} is from a newer version of kubectl lineage", "Upgrade the plugin.")
+            ledger = Ledger.load(header)
+            if not _conforms(ledger, Ledger) or not ledger.skeleton.id.isalnum():
+                raise ValueError
+            ingest = Ingest(store, ledger.skeleton, mount_map=mount_map)
+            for seen_in, plain in _frames(source):
+                ingest.add_opened(plain, seen_in)
+            yield ingest.finish(ledger.skeleton, imported=ledger)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise LineageError(f"{name} is a damaged or cut archive", "Export the run and copy it again.") from None
+
+
+def _frames(source: IO[bytes]) -> Iterator[tuple[SeenIn | None, bytes]]:
+    lines = 0
+    while isinstance(line := json.loads(_next_line(source, _MAX_FRAME_LINE)), list):
+        seen_in, frame = line
+        if seen_in is not None and not (list(map(type, seen_in)) == [str, str, int] and _conforms(seen_in[2], int)):
+            raise ValueError
+        yield seen_in and tuple(seen_in), zlib.compress(json.dumps(frame, separators=(",", ":")).encode(), 1)
+        lines += 1
+    if line["frames"] != lines:
+        raise ValueError
+
+
+def _next_line(source: IO[bytes], longest: int) -> bytes:
+    while (line := source.readline(longest)).isspace():
+        pass
+    return line
+
+
+def _conforms(value: Any, hint: Any) -> bool:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if is_dataclass(hint):
+        hints = _hints(hint)
+        return type(value) is hint and all(
+            _conforms(getattr(value, each.name), hints[each.name]) for each in fields(hint)
+        )
+    if origin is UnionType:
+        return any(_conforms(value, argument) for argument in arguments)
+    if origin is Literal:
+        return value in arguments
+    if origin is list:
+        return type(value) is list and all(_conforms(item, arguments[0]) for item in value)
+    if origin is dict:
+        return type(value) is dict and all(_conforms(item, str) for item in chain(*value.items()))
+    if type(value) is str:
+        value.encode(errors="surrogateescape")
+    return type(value) is hint and (hint is not int or abs(value) <= MAX_INTEGER)
+
+
+_hints = cache(get_type_hints)

@@ -1,0 +1,27 @@
+"""Names a stored run's files by another mount map."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kubectl_lineage.ingest.ingest import Ingest
+from kubectl_lineage.ingest.naming import Namer
+from kubectl_lineage.model import SIDES, Run, Workload
+from kubectl_lineage.store import Store
+
+
+def remap(store: Store, run_id: str, mount_map: Sequence[tuple[str, str]], dry_run: bool) -> int:
+    """Returns how many files get another name."""
+    with store.transaction(write=not dry_run):
+        run, files = store.load_run(run_id, files=False), store.files(run_id)
+        namers = {task.id: Namer(run, task, dict(mount_map)) for task in run.tasks if not task.parent}
+        renamed = 0
+        for task in run.tasks:
+            name = namers[task.parent or task.id].name
+            uses = (use for side in SIDES for use in files(task, side))
+            renamed += sum(name(use.path) != (use.uri, use.endpoint) for use in uses if use.path)
+            renamed += sum(each.files for each in task.rollups if name(each.path)[0] != each.uri)
+        if renamed and not dry_run:
+            nothing_new = Run(run.id, run.label, Workload("", "", ""))
+            Ingest(store, nothing_new, mount_map=mount_map).finish(nothing_new, forget_mount_map=True)
+    return renamed
