@@ -49,6 +49,7 @@ class FileUse:
     checksums: dict[str, str] | None = None
     byte_ranges: list[tuple[int, int]] | None = None
     ambiguous_writer: bool = False
+    byte_ranges_widened: bool = False  # There were too many, so the nearest were joined and cover unread bytes too.
 
 
 @dataclass(frozen=True, slots=True)

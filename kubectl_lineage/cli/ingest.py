@@ -3,6 +3,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import typer
@@ -60,7 +61,7 @@ def _ingest(paths: list[Path], kubectl: KubectlArguments, settings: Settings) ->
     own_key = [personal_key_path()] if personal_key_path().exists() else []
     frames = LooseFrames(map(read_key_file, [*own_key, *settings.key_file]))
     cluster, has_asked = None, False
-    for path in (file for path in paths for file in files_below(path)):
+    for path in chain.from_iterable(map(files_below, paths)):
         with opened(path) as file:
             if file.peek(64).removeprefix(codecs.BOM_UTF8).lstrip().startswith(MAGIC):
                 yield from read_archives(store, file, str(path), settings.mount_map)

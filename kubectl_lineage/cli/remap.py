@@ -34,8 +34,8 @@ def command(
     if everything and not words:
         chosen = [row.id for row in select_runs(store, namespace, None, None, None)]
     else:
-        chosen = [store.find_run(reference, namespace) for reference in references(words) or [None]]  # type: ignore[list-item]
-    for run_id in chosen:
+        chosen = [store.find_run(reference, namespace) for reference in references(words)]
+    for run_id in chosen if words or everything else [store.find_run(None, namespace)]:
         renamed = remap(store, run_id, () if clear else settings.mount_map, dry_run)
         outcome = f"remapped: {count(renamed, 'file')} renamed" if renamed else "unchanged"
         print(f"run/{run_id} {outcome}{' (dry run)' * dry_run}")

@@ -26,12 +26,13 @@ def command(
     Example: kubectl lineage show job/train
     """
     form = output_form(output)
-    reference, *others = references(words) or [None]
-    if others:
+    named = references(words)
+    if len(named) > 1:
         raise LineageError("show takes one run", 'To see how two differ, use "kubectl lineage compare".')
     store = Store.open(create=False)
     with store.transaction(write=False):
-        run = store.load_run(store.find_run(reference, namespace), files=False, children=form not in ("", "name"))
+        run_id = store.find_run(named[0] if named else None, namespace)
+        run = store.load_run(run_id, files=False, children=form not in ("", "name"))
         if form == "name":
             print(f"run/{run.id}")
         elif form in ("json", "yaml"):

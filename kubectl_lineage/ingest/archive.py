@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from functools import cache
 from itertools import chain
 from types import UnionType
@@ -79,7 +79,7 @@ def _next_line(source: IO[bytes], longest: int) -> bytes:
 
 def _conforms(value: Any, hint: Any) -> bool:
     origin, arguments = get_origin(hint), get_args(hint)
-    if is_dataclass(hint):
+    if hasattr(hint, "__dataclass_fields__"):
         hints = _hints(hint)
         return type(value) is hint and all(
             _conforms(getattr(value, each.name), hints[each.name]) for each in fields(hint)

@@ -121,6 +121,7 @@ _FIELDS: dict[str, dict[str, Check]] = {
         "version_id": _optional(_SHORT),
         "checksums": _mapping,
         "ranges": _optional(_list_of(_ranges)),
+        "widened": _optional(lambda column: _all(bool, column)),
     },
     "rollup": {"scope": _NAME, "path": _paths, "files": _COUNT, "size": _COUNT, "digest": _optional(_NAME)},
     "scope": {"id": _WORD, "name": _TEXT, "started": _TIME, "finished": _optional(_TIME)},

@@ -18,7 +18,6 @@ from kubectl_lineage.store.store import SeenIn
 from pod_shim.frames import Source
 
 Part = TypeVar("Part", Run, Task, Workload, Origin)
-_RANGES_A_RECORD = 2000
 
 
 @dataclass
@@ -107,24 +106,19 @@ def _restated_frames(store: Store, run_id: str) -> Iterator[bytes]:
         source = Source(run.label, worker.pod_uid, worker.container, None, worker.attempt, name)
         uses = ((task, side, use) for task in (worker, *children) for side in SIDES for use in files(task, side))
         records = (
-            record
-            for version, (task, side, use) in enumerate(uses)
-            for record in _records(task.id[len(worker.id) + 1 :], side, version, use)
+            _record(task.id[len(worker.id) + 1 :], side, version, use) for version, (task, side, use) in enumerate(uses)
         )
         yield from frames_of(source, records)
 
 
-def _records(scope: str, side: Side, version: int, use: FileUse) -> Iterator[Checked]:
+def _record(scope: str, side: Side, version: int, use: FileUse) -> Checked:
     record: Checked = {"scope": scope, "side": "in" if side == "inputs" else "out", "at": use.used or 0}
     record |= {"size": use.size, "modified": use.modified, "sha256": use.sha256}
     if use.path:
         state = "superseded" if side == "superseded" else "current"
-        yield {"t": "file", **record, "version": version, "path": use.path, "unhashed": use.unhashed, "state": state}
-        return
+        return {"t": "file", **record, "version": version, "path": use.path, "unhashed": use.unhashed, "state": state}
     record |= {"t": "object", "uri": use.uri, "endpoint": use.endpoint, "etag": use.etag, "version_id": use.version_id}
-    ranges = use.byte_ranges or []
-    for first in range(0, len(ranges) or 1, _RANGES_A_RECORD):
-        yield {**record, "checksums": use.checksums or {}, "ranges": ranges[first : first + _RANGES_A_RECORD] or None}
+    return record | {"checksums": use.checksums or {}, "ranges": use.byte_ranges, "widened": use.byte_ranges_widened}
 
 
 def _merge_task(former: Task, latest: Task) -> Task:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
@@ -14,21 +14,18 @@ from kubectl_lineage.ingest.tasks import Attempt
 from kubectl_lineage.model import FileUse, Side
 
 UNHASHED = "it was transferred through the S3 API, not to or from a recorded file"
-_MAX_RANGES = 200_000  # Beyond this, one range spans them all.
-
-Range = tuple[int, int]
+_MAX_RANGES = 2000  # As many as fit one restated record.
 
 
 def merge_objects(db: sqlite3.Connection, attempt: Attempt, scope: str, side: Side) -> Iterator[FileUse]:
     db.execute("CREATE INDEX IF NOT EXISTS objects_by_uri ON objects (uri, identity, side, scope)")
-    own, proxies = keys_of(attempt.streams), keys_of([] if scope else attempt.proxies)
+    own, proxies = keys_of(attempt.streams), keys_of(attempt.proxies)
     same = "SELECT 1 FROM objects AS other INDEXED BY objects_by_uri WHERE (uri, identity) = (this.uri, this.identity)"
-    # The proxy knows nothing of Ray tasks. And what the task wrote itself is no input when it reads it back.
+    # What the task wrote itself is no input when it reads it back.
     query = f"""
         SELECT uri, identity, record FROM objects AS this
         WHERE stream IN ({keys_of(attempt.streams + attempt.proxies)}) AND scope = :scope AND side = :side
-        AND (stream IN ({own}) OR stream IN ({proxies}) AND at >= :since AND at < :until
-            AND NOT EXISTS ({same} AND side = :side AND scope > '' AND stream IN ({own})))
+        AND (stream IN ({own}) OR at >= :since AND at < :until)
         AND (side = 'out' OR NOT EXISTS ({same} AND side = 'out' AND scope = :scope AND at < this.at
             AND (stream IN ({own}) OR stream IN ({proxies}) AND at >= :since)))
         ORDER BY uri, identity, at, record
@@ -53,22 +50,13 @@ def merge_objects(db: sqlite3.Connection, attempt: Attempt, scope: str, side: Si
             yield from newest.values()
 
 
-def merge_ranges(ranges: Iterable[Range]) -> list[Range]:
-    """Ranges are inclusive, so neighbours join."""
-    merged: list[Range] = []
-    for first, last in sorted(ranges):
-        if merged and first <= merged[-1][1] + 1:
-            merged[-1] = merged[-1][0], max(merged[-1][1], last)
-        else:
-            merged.append((first, last))
-    return merged if len(merged) <= _MAX_RANGES else [(merged[0][0], merged[-1][1])]
-
-
 def _merge(records: Iterator[Checked], is_input: bool) -> FileUse:
     """`records` are of one version, in time order."""
+    from pod_shim.recorder.objects import merge_ranges
+
     use = FileUse("", None, None, None)
-    ranges: list[Range] = []
-    is_whole = False
+    ranges: list[tuple[int, int]] = []
+    is_whole = is_widened = False
     for record in records:
         use.uri, use.endpoint, use.etag = record["uri"], record["endpoint"], record["etag"]
         use.version_id = record["version_id"]
@@ -79,10 +67,13 @@ def _merge(records: Iterator[Checked], is_input: bool) -> FileUse:
                 setattr(use, name, record[name])
         is_whole |= record["ranges"] is None
         ranges += map(tuple, record["ranges"] or ())
-        if len(ranges) > 2 * _MAX_RANGES:
-            ranges = merge_ranges(ranges)
-    ranges = merge_ranges(ranges)
-    if not is_whole and ranges != [(0, (use.size or 0) - 1)]:
-        use.byte_ranges = ranges or None
+        is_widened |= bool(record["widened"])
+        if len(ranges) > 100 * _MAX_RANGES:
+            ranges, widened = merge_ranges(ranges, _MAX_RANGES)
+            is_widened |= widened
+    ranges, widened = merge_ranges(ranges, _MAX_RANGES)
+    is_widened |= widened
+    if ranges and not is_whole and (is_widened or ranges != [(0, (use.size or 0) - 1)]):
+        use.byte_ranges, use.byte_ranges_widened = ranges, is_widened
     use.unhashed = None if use.sha256 else UNHASHED
     return use

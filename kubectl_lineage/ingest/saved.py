@@ -38,7 +38,7 @@ def opened(path: Path) -> Iterator[io.BufferedReader]:
     """`-` is stdin. Rotated logs are often compressed."""
     with open(0 if str(path) == "-" else path, "rb", closefd=str(path) != "-") as file:
         try:
-            yield io.BufferedReader(gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file  # type: ignore[arg-type]
+            yield io.BufferedReader(gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise LineageError(f"{path} cannot be unpacked: {error}", "Copy it again.") from None
 

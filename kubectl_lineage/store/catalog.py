@@ -47,15 +47,13 @@ def list_runs(db: sqlite3.Connection, where: str = "1", *values: object, limit: 
 def match_runs(db: sqlite3.Connection, reference: str, namespace: str | None = None) -> list[RunRow]:
     """The runs that an ID prefix, `run/ID`, `kind/name` or a bare name may mean; of a workload, its latest."""
     kind, _, name = storable(reference).partition("/") if "/" in reference else ("", "", storable(reference))
-    if kind in ("", "run", "runs") and name:
-        found = list_runs(db, "id BETWEEN ? AND ?", name.lower(), name.lower() + "~")
-        if found or kind:
-            return found
+    is_id = name and kind in ("", "run", "runs")
+    by_id = list_runs(db, "id BETWEEN ? AND ?", name.lower(), name.lower() + "~") if is_id else []
     latest: dict[tuple[str, str], RunRow] = {}
     for row in list_runs(db, "name = ?", name):
         if (not kind or is_kind(kind, row.kind)) and namespace in (None, row.namespace):
             latest.setdefault((row.kind, row.namespace), row)
-    return list(latest.values())
+    return list(dict.fromkeys([*by_id, *latest.values()]))
 
 
 def find_run(db: sqlite3.Connection, reference: str | None, namespace: str | None = None) -> RunRow:

@@ -44,7 +44,7 @@ def file_use(row: Sequence[Any]) -> FileUse:
     )
     use.version_id = version_id
     if details:
-        use.unhashed, use.checksums, ranges, use.ambiguous_writer = json.loads(details)
+        use.unhashed, use.checksums, ranges, use.byte_ranges_widened, use.ambiguous_writer = json.loads(details)
         use.byte_ranges = ranges and [(first, last) for first, last in ranges]
     return use
 
@@ -83,7 +83,9 @@ def write_uses(db: sqlite3.Connection, task: int, side: Side, uses: Iterable[Fil
         digest = use.sha256 and bytes.fromhex(use.sha256)
         details = None
         if use.unhashed or use.checksums or use.byte_ranges or use.ambiguous_writer:
-            details = json.dumps([use.unhashed, use.checksums, use.byte_ranges, use.ambiguous_writer])
+            details = json.dumps(
+                [use.unhashed, use.checksums, use.byte_ranges, use.byte_ranges_widened, use.ambiguous_writer]
+            )
         versions.append((uri, digest, use.size, use.modified, use.etag, use.version_id, details))
         times.append(_NO_TIME if use.used is None else use.used)
     _write_listing(db, task, side, place, versions, times)

@@ -48,18 +48,18 @@ def _yaml(value: Any, lead: str, indent: str) -> Iterator[str]:
     if not isinstance(value, dict | list | tuple | Iterator):
         yield f"{lead} {_scalar(value)}\n"
         return
-    is_mapping, is_empty = isinstance(value, dict), True
+    is_empty = True
     for item in value:
         if is_empty and lead.endswith(":"):
             yield f"{lead}\n"
         start = f"{lead} " if is_empty and lead.endswith("-") else indent
-        if is_mapping:
+        if isinstance(value, dict):
             yield from _yaml(value[item], f"{start}{_scalar(item)}:", indent + "  " * isinstance(value[item], dict))
         else:
             yield from _yaml(item, f"{start}-", indent + "  ")
         is_empty = False
     if is_empty:
-        yield f"{lead} {'{}' if is_mapping else '[]'}\n"
+        yield f"{lead} {'{}' if isinstance(value, dict) else '[]'}\n"
 
 
 def _scalar(value: Any) -> str:

@@ -55,6 +55,7 @@ def file_data(use: FileUse) -> Data:
         "versionId": use.version_id,
         "checksums": use.checksums,
         "byteRanges": use.byte_ranges,
+        "byteRangesWidened": use.byte_ranges_widened,
         "unhashed": use.unhashed,
         "ambiguousWriter": use.ambiguous_writer,
     }

@@ -1,0 +1,92 @@
+"""The store's figures: `python benchmarks/store_speed.py [FOLDER]`. FOLDER keeps the big store for next time."""
+
+import base64
+import hashlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from big_store import build
+from nacl.public import PrivateKey, SealedBox
+
+from pod_shim.frames import Frame, Source, pack, to_line
+
+PLUGIN = os.environ.get("LINEAGE_TEST_PLUGIN") or str(Path(sys.executable).with_name("kubectl-lineage"))
+FILES = int(os.environ.get("FILES", 1_000_000))
+RUNS = int(os.environ.get("RUNS", 10_000))
+FILES_A_FRAME = 50
+
+
+def write_log(path: Path, label: str, key: PrivateKey) -> None:
+    """One pod that reads a data set of FILES images in a thousand folders, in a shuffled order."""
+    source, box, now = Source(label, f"pod-{label}", "main", None, 0, "s"), SealedBox(key.public_key), time.time_ns()
+    start = {"t": "start", "at": now, "pod": label, "namespace": "training", "workload": f"batch/v1 Job {label}"}
+    start |= {"labels": {}, "command": ["python"], "environment": {}, "cwd": "/", "mounts": [["/data", "pvc://data"]]}
+
+    def record(order: int) -> dict[str, object]:
+        number = order * 7919 % FILES
+        name = f"/data/imagenet/train/n{number % 1000:08}/{number:07}.JPEG"
+        version = {"size": 90_000 + number % 40_000, "modified": 1_600_000_000 * 10**9 + number * 1_000_003}
+        how = {"scope": "", "side": "in", "version": order, "at": now + order * 51_237, "state": "current"}
+        return {
+            "t": "file",
+            "path": name,
+            "sha256": hashlib.sha256(name.encode()).hexdigest(),
+            "unhashed": None,
+            **version,
+            **how,
+        }
+
+    def batches():
+        yield [start]
+        for first in range(0, FILES, FILES_A_FRAME):
+            yield [record(order) for order in range(first, min(first + FILES_A_FRAME, FILES))]
+        yield [{"t": "end", "at": now + 10**12, "exit_code": 0}]
+
+    with path.open("wb") as log:
+        for number, records in enumerate(batches()):
+            log.write(to_line(box.encrypt(pack(Frame(source, number, records)))))
+
+
+def measure(store: Path, *arguments: object) -> tuple[float, float, float]:
+    """Seconds, CPU seconds and peak MiB of the whole command."""
+    environment = os.environ | {"KUBECTL_LINEAGE_STORE": str(store), "KUBECONFIG": os.devnull}
+    started = time.perf_counter()
+    process = subprocess.Popen([PLUGIN, *map(str, arguments)], env=environment, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, arguments
+    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def report(what: str, store: Path, *arguments: object, repeats: int = 5) -> None:
+    before = size(store)
+    wall, cpu, memory = map(statistics.median, zip(*(measure(store, *arguments) for _ in range(repeats)), strict=True))
+    print(f"| {what} | {wall:.2f} s | {cpu:.2f} s | {memory:.0f} MiB | {size(store) - before:+.1f} MiB |", flush=True)
+
+
+def size(store: Path) -> float:
+    return sum(file.stat().st_size for file in store.glob("store.db*")) / 2**20
+
+
+def main(scratch: Path, big: Path) -> None:
+    print("| Command | Time | CPU | Memory | Store |\n|---|---|---|---|---|")
+    key, key_file, store = PrivateKey.generate(), scratch / "key", scratch / "store"
+    key_file.write_bytes(base64.b64encode(bytes(key)))
+    for label in ("first", "second"):
+        write_log(log := scratch / "pod.log", label, key)
+        report(f"`ingest` of {FILES:,} files, {label} run", store, "ingest", log, "--key-file", key_file, repeats=1)
+    report(f"`show` of {FILES:,} files", store, "show")
+    report(f"`show -o json` of {FILES:,} files", store, "show", "-o", "json", repeats=1)
+    report("`delete` of both runs", store, "delete", "--all", repeats=1)
+    build(big, RUNS).db.close()
+    for arguments in ("runs", "runs -o json", "runs -l stage=tune --since 1d", "show", "show job/train-7 -o json"):
+        report(f"`{arguments}` among {RUNS:,} runs ({size(big):.0f} MiB)", big, *arguments.split())
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder), Path(sys.argv[1] if sys.argv[1:] else f"{folder}/big"))
