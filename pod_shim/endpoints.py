@@ -11,8 +11,7 @@ _OTHER_AWS_SERVICE = re.compile(r"\.(elb|execute-api)\.")
 _GOOGLE = "https://storage.googleapis.com"
 
 
-@lru_cache(maxsize=256)
-def endpoint_name(url: str) -> str | None:
+def _endpoint_name(url: str) -> str | None:
     """Scheme, host and port, without the user, path and query that may hold credentials. None for AWS itself."""
     parts = urlsplit(url if "://" in url else "https://" + url)
     host = parts.netloc.rpartition("@")[2].lower()
@@ -24,7 +23,8 @@ def endpoint_name(url: str) -> str | None:
     return f"{parts.scheme}://{re.sub(r'^localhost(?=:|$)', '127.0.0.1', host)}"
 
 
+@lru_cache(maxsize=256)
 def bucket_name(endpoint_url: str, bucket: str) -> tuple[str, str | None]:
     """The URI and endpoint of a bucket that is reached through the S3 API. An empty URL means AWS."""
-    endpoint = endpoint_name(endpoint_url) if endpoint_url else None
+    endpoint = _endpoint_name(endpoint_url) if endpoint_url else None
     return (f"gs://{bucket}", None) if endpoint == _GOOGLE else (f"s3://{bucket}", endpoint)

@@ -6,13 +6,12 @@ import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
+from kubectl_lineage.manifest.fields import Object, find_all, items_at, mapping_at
 from kubectl_lineage.model import Mount
 from pod_shim.endpoints import bucket_name
 from pod_shim.layout import SHIM_DIR, STATE_DIR
 
-Object = Mapping[str, Any]
 Location = tuple[str, str | None]  # A URI, and the endpoint that tells it from its namesakes.
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]+)\)")
@@ -26,14 +25,14 @@ def container_mounts(
     `pod` is a live pod or a template, and `persistent_volumes` holds, by claim name, those that could be read.
     A variable of a subPathExpr that the pod does not reveal stays in the URI, for `with_environment`.
     """
-    volumes = {volume.get("name"): volume for volume in _list(pod.get("spec"), "volumes")}
+    volumes = {str(volume.get("name")): volume for volume in items_at(pod, "spec.volumes")}
     environment = _environment(pod, container)
     mounts = []
-    for mount in _list(container, "volumeMounts"):
+    for mount in items_at(container, "volumeMounts"):
         path = _below("", str(mount.get("mountPath") or ""))
         if not path or path in (SHIM_DIR, STATE_DIR):
             continue
-        location = _locate(pod, volumes.get(mount.get("name"), {}), persistent_volumes, cluster)
+        location = _locate(pod, volumes.get(str(mount.get("name")), {}), persistent_volumes, cluster)
         if location is None:  # Still listed, since it hides whatever it is mounted over.
             mounts.append(Mount(path, f"file://{path}", _pod_endpoint(pod)))
             continue
@@ -52,34 +51,34 @@ def claim_endpoint(cluster: str, namespace: str) -> str:
 
 
 def _locate(pod: Object, volume: Object, persistent_volumes: Mapping[str, Object], cluster: str) -> Location | None:
-    metadata = _table(pod, "metadata")
+    metadata = mapping_at(pod, "metadata")
     in_namespace = claim_endpoint(cluster, metadata.get("namespace") or "")
-    claim = _table(volume, "persistentVolumeClaim").get("claimName")
+    claim = mapping_at(volume, "persistentVolumeClaim").get("claimName")
     if "ephemeral" in volume and metadata.get("uid"):
-        claim = f"{metadata['name']}-{volume['name']}"
+        claim = f"{metadata['name']}-{volume.get('name')}"
     if claim:
-        bucket = _bucket(_table(persistent_volumes.get(str(claim)), "spec"), in_namespace)
+        bucket = _bucket(mapping_at(persistent_volumes.get(str(claim)), "spec"), in_namespace)
         return bucket or (f"pvc://{claim}", in_namespace)
-    if nfs := _table(volume, "nfs"):
+    if nfs := mapping_at(volume, "nfs"):
         return _below(f"nfs://{nfs.get('server')}", str(nfs.get("path"))), cluster
-    if host_path := _table(volume, "hostPath").get("path"):
-        return _below("hostpath://", str(host_path)), f"{cluster}/{_table(pod, 'spec').get('nodeName', '')}"
+    if host_path := mapping_at(volume, "hostPath").get("path"):
+        return _below("hostpath://", str(host_path)), f"{cluster}/{mapping_at(pod, 'spec').get('nodeName', '')}"
     if "emptyDir" in volume:
-        return f"emptydir://{volume['name']}", _pod_endpoint(pod)
+        return f"emptydir://{volume.get('name')}", _pod_endpoint(pod)
     return _bucket(volume, in_namespace)
 
 
 def _pod_endpoint(pod: Object) -> str | None:
-    uid = _table(pod, "metadata").get("uid")
+    uid = mapping_at(pod, "metadata").get("uid")
     return f"pod/{uid}" if uid else None
 
 
 def _bucket(source: Object, in_namespace: str) -> Location | None:
     """`source` is an inline volume or the spec of a PersistentVolume."""
-    csi = _table(source, "csi")
-    attributes = {str(name).lower(): str(value) for name, value in _table(csi, "volumeAttributes").items()}
+    csi = mapping_at(source, "csi")
+    attributes = {str(name).lower(): str(value) for name, value in mapping_at(csi, "volumeAttributes").items()}
     handle = str(csi.get("volumeHandle") or "")
-    options = _options([*map(str, source.get("mountOptions") or ()), attributes.get("mountoptions", "")])
+    options = _options([*map(str, find_all(source, "mountOptions.*")), attributes.get("mountoptions", "")])
     driver = csi.get("driver")
     if driver == "gcsfuse.csi.storage.gke.io" and (bucket := handle.partition(":")[0] or attributes.get("bucketname")):
         # With "_", the first folder of a path is its bucket.
@@ -111,10 +110,10 @@ def _below(uri: str, relative: str) -> str:
 
 def _environment(pod: Object, container: Object) -> dict[str, str]:
     known: dict[str, str] = {}
-    for variable in _list(container, "env"):
+    for variable in items_at(container, "env"):
         name = str(variable.get("name"))
-        if source := _table(variable, "valueFrom"):
-            value = _field(pod, str(_table(source, "fieldRef").get("fieldPath")))
+        if source := mapping_at(variable, "valueFrom"):
+            value = _field(pod, str(mapping_at(source, "fieldRef").get("fieldPath")))
             known[name] = f"$({name})" if value is None else value
         else:
             known[name] = _expand(str(variable.get("value", "")), known)
@@ -126,21 +125,10 @@ def _field(pod: Object, field_path: str) -> str | None:
     match = re.fullmatch(r"(\w+)\.(\w+)(?:\['(.*)'\])?", field_path)
     if not match or not _pod_endpoint(pod):
         return None
-    section = _table(pod, match[1])
-    value = _table(section, match[2]).get(match[3]) if match[3] else section.get(match[2])
+    section = mapping_at(pod, match[1])
+    value = mapping_at(section, match[2]).get(match[3]) if match[3] else section.get(match[2])
     return value if isinstance(value, str) else None
 
 
 def _expand(text: str, environment: Mapping[str, str]) -> str:
     return _REFERENCE.sub(lambda match: environment.get(match[1], match[0]) if match[1] else "$", text)
-
-
-# Templates come from users' files, where any field may be null or of the wrong type.
-def _table(parent: Object | None, name: str) -> Object:
-    value = parent.get(name) if isinstance(parent, Mapping) else None
-    return value if isinstance(value, Mapping) else {}
-
-
-def _list(parent: Object | None, name: str) -> list[Object]:
-    value = parent.get(name) if isinstance(parent, Mapping) else None
-    return [item for item in value if isinstance(item, Mapping)] if isinstance(value, list) else []

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
-Object = Mapping[str, Any]
+from kubectl_lineage.manifest.fields import Object
+from pod_shim.proxy_address import FIRST_PROXY_PORT, PROXY_VARIABLE
 
 _NAME_PREFIX = "lineage-s3-proxy-"
-_FIRST_PORT = 27180  # Above the ports of Ray workers, below those of torchrun and the ephemeral range.
 _MEMORY = "128Mi"
-# The general AWS_ENDPOINT_URL would send STS and every other service to the proxy as well.
-ENDPOINT_VARIABLE = "AWS_ENDPOINT_URL_S3"
-_USER_ENDPOINTS = (ENDPOINT_VARIABLE, "AWS_ENDPOINT_URL", "AWS_ENDPOINT", "AWS_S3_ENDPOINT", "S3_ENDPOINT_URL")
+_USER_ENDPOINTS = (PROXY_VARIABLE, "AWS_ENDPOINT_URL", "AWS_ENDPOINT", "AWS_S3_ENDPOINT", "S3_ENDPOINT_URL")
 _FOR_AWS_CLIENTS = re.compile(r"AWS_.*|(?i:(https?|no)_proxy)")
 _IDENTITY = ("runAsUser", "runAsGroup", "runAsNonRoot", "seccompProfile")
 
@@ -48,7 +45,7 @@ def proxy_for(
 
     The caller adds to the sidecar the recorder's variable and mounts, as it gives them to `container`.
     """
-    port = _FIRST_PORT + number
+    port = FIRST_PROXY_PORT + number
     environment = _aws_environment(container.get("env") or [])
     mounts = _needed_mounts(pod_spec, container, [str(entry.get("value")) for entry in environment], bundle_dir)
     for mount in mounts:
@@ -88,7 +85,7 @@ def proxy_for(
             "capabilities": {"drop": ["ALL"]},
         },
     }
-    return Proxy(deepcopy(sidecar), {"name": ENDPOINT_VARIABLE, "value": f"http://127.0.0.1:{port}"})
+    return Proxy(deepcopy(sidecar), {"name": PROXY_VARIABLE, "value": f"http://127.0.0.1:{port}"})
 
 
 def _aws_environment(variables: list[Object]) -> list[Object]:

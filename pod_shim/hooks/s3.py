@@ -1,0 +1,23 @@
+"""Hooks botocore and what is built on it. Each part loads after its library, so it imports nothing new."""
+
+from __future__ import annotations
+
+from pod_shim.hooks import when_imported
+
+_PATCHES = {
+    "botocore.handlers": ("s3_calls", "listen"),
+    "urllib3.response": ("s3_bodies", "count_urllib3"),
+    "aiobotocore.response": ("s3_bodies", "count_aiobotocore"),
+    "s3transfer.manager": ("s3_files", "follow_s3transfer"),
+    "s3transfer.crt": ("s3_files", "admit_crt"),
+    "s3fs.core": ("s3_files", "follow_s3fs"),
+}
+
+
+def install() -> None:
+    for library, (module, function) in _PATCHES.items():
+        _patch_later(library, f"pod_shim.hooks.{module}", function)
+
+
+def _patch_later(library: str, module: str, function: str) -> None:
+    when_imported(library, lambda loaded: getattr(__import__(module, fromlist=[function]), function)(loaded))

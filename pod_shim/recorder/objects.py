@@ -1,0 +1,167 @@
+"""Merges the notes of S3 calls into one record for each version of an object, in bounded memory."""
+
+from __future__ import annotations
+
+import binascii
+import json
+from email.utils import mktime_tz, parsedate_tz
+from typing import TYPE_CHECKING, Callable, List, Optional, Tuple
+
+if TYPE_CHECKING:
+    from pod_shim.records import Object, Record
+    from pod_shim.s3_notes import Note
+
+Ranges = List[Tuple[int, int]]
+HashFile = Callable[[bytes, int, int, Callable[[Optional[str]], None]], None]
+
+MAX_RANGES = 1000  # Of one object. Past that, the nearest are joined, and the record says so.
+_RANGES_PER_RECORD = 100  # Fits a frame, beside the longest key.
+_MAX_REMEMBERED = 20_000  # Versions and ranges. Forgetting a version only means that it may be sent again.
+_MAX_GAPS = 10
+
+
+def merge_ranges(ranges: Ranges, limit: int) -> tuple[Ranges, bool]:
+    """At most `limit` sorted pairs that cover these, and whether they cover more."""
+    merged: Ranges = []
+    for first, last in sorted(ranges):
+        if merged and first <= merged[-1][1] + 1:
+            merged[-1] = merged[-1][0], max(last, merged[-1][1])
+        else:
+            merged.append((first, last))
+    if len(merged) <= limit:
+        return merged, False
+    widest = sorted(range(1, len(merged)), key=lambda index: merged[index - 1][1] - merged[index][0])[: limit - 1]
+    starts = [0, *sorted(widest)]
+    return [(merged[start][0], merged[end - 1][1]) for start, end in zip(starts, [*starts[1:], len(merged)])], True
+
+
+class _Version:
+    __slots__ = ("record", "sent", "sent_ranges")
+
+    def __init__(self, record: Object) -> None:
+        self.record = record
+        self.sent: object = None
+        self.sent_ranges: Ranges = []
+
+    def merge(self) -> None:
+        record = self.record
+        if record["ranges"] is not None:
+            record["ranges"], widened = merge_ranges(record["ranges"], MAX_RANGES)
+            record["widened"] |= widened
+            if record["ranges"] == [(0, (record["size"] or 0) - 1)] and not record["widened"]:
+                record["ranges"] = None
+
+    def news(self) -> list[Object]:
+        """The records that tell what changed since the last time. Their ranges add up at the other end."""
+        self.merge()
+        record, ranges = self.record, self.record["ranges"]
+        facts = (
+            record["size"],
+            record["sha256"],
+            record["at"],
+            len(record["checksums"]),
+            record["widened"],
+            not ranges,
+        )
+        changed, self.sent = facts != self.sent, facts
+        if ranges is None:
+            self.sent_ranges = []
+            return [record.copy()] if changed else []
+        fresh = sorted(set(ranges).difference(self.sent_ranges)) or ranges[:changed]
+        self.sent_ranges = ranges.copy()
+        starts = range(0, len(fresh), _RANGES_PER_RECORD)
+        return [{**record, "ranges": fresh[start : start + _RANGES_PER_RECORD]} for start in starts]
+
+
+class Objects:
+    def __init__(self, emit: Callable[[Record], None], hash_file: HashFile) -> None:
+        self._emit, self._hash_file = emit, hash_file
+        self._versions: dict[tuple[object, ...], _Version] = {}
+        self._changed: dict[_Version, None] = {}
+        self._remembered = 0
+        self._gaps: set[str] = set()
+
+    def add(self, scope: str, at: int, payload: bytes) -> None:
+        self.add_note(scope, at, json.loads(payload))
+
+    def add_note(self, scope: str, at: int, note: Note) -> None:
+        if "gap" in note:
+            self._admit(note["gap"])
+            return
+        key = (scope, note["side"], note["endpoint"], note["uri"], note["etag"], note["version_id"])
+        version = self._versions.get(key)
+        if version is None:
+            if self._remembered > _MAX_REMEMBERED:
+                self._forget()
+            version = self._versions[key] = _Version(_new_record(scope, at, note))
+            self._remembered += 1
+        self._changed[version] = None
+        record = version.record
+        if note["side"] == "out":
+            record["at"] = at
+        if note.get("size") is not None:
+            record["size"] = note["size"]
+        record["checksums"] = {**record["checksums"], **note.get("checksums", {})}
+        record["sha256"] = record["sha256"] or note.get("sha256") or _checksum_as_hash(record["checksums"])
+        self._add_range(version, note.get("range"))
+        if "file" in note and not record["sha256"]:
+            path, size, modified = note["file"]
+            encoded = path.encode("utf-8", "surrogateescape")
+            self._hash_file(encoded, size, modified, lambda sha256: self._set_hash(version, sha256))
+
+    def flush(self) -> None:
+        changed, self._changed = self._changed, {}
+        for version in changed:
+            self._remembered -= len(version.sent_ranges)
+            for record in version.news():
+                self._emit(record)
+            self._remembered += len(version.sent_ranges)
+
+    def _add_range(self, version: _Version, span: list[int] | None) -> None:
+        record = version.record
+        if span is None or span[1] - span[0] + 1 == record["size"]:
+            record["ranges"], record["widened"] = None, False
+        elif record["ranges"] is not None:
+            record["ranges"].append((span[0], span[1]))
+            if len(record["ranges"]) > 2 * MAX_RANGES:
+                version.merge()
+
+    def _set_hash(self, version: _Version, sha256: str | None) -> None:
+        if sha256:
+            version.record["sha256"] = sha256
+            self._changed[version] = None
+
+    def _forget(self) -> None:
+        self.flush()
+        self._versions.clear()
+        self._remembered = 0
+
+    def _admit(self, message: str) -> None:
+        if message not in self._gaps and len(self._gaps) < _MAX_GAPS:
+            self._gaps.add(message)
+            self._emit({"t": "gap", "reason": "NativeS3Client", "message": message})
+
+
+def _new_record(scope: str, at: int, note: Note) -> Object:
+    modified = parsedate_tz(note.get("modified") or "")
+    return {
+        "t": "object",
+        "scope": scope,
+        "side": note["side"],
+        "uri": note["uri"],
+        "endpoint": note["endpoint"],
+        "etag": note["etag"],
+        "version_id": note["version_id"],
+        "size": None,
+        "modified": mktime_tz(modified) * 10**9 if modified else None,
+        "at": at,
+        "checksums": {},
+        "ranges": [],
+        "widened": False,
+        "sha256": None,
+    }
+
+
+def _checksum_as_hash(checksums: dict[str, str]) -> str | None:
+    digest = checksums.get("sha256", "")
+    return binascii.a2b_base64(digest).hex() if len(digest) == 44 else None
