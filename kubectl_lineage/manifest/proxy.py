@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import re
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
-from kubectl_lineage.manifest.fields import Object
+from kubectl_lineage.manifest.fields import Object, find, items_at, unshared
+from kubectl_lineage.manifest.security import security_beside
 from pod_shim.proxy_address import FIRST_PROXY_PORT, PROXY_VARIABLE
 
 _NAME_PREFIX = "lineage-s3-proxy-"
 _MEMORY = "128Mi"
 _USER_ENDPOINTS = (PROXY_VARIABLE, "AWS_ENDPOINT_URL", "AWS_ENDPOINT", "AWS_S3_ENDPOINT", "S3_ENDPOINT_URL")
 _FOR_AWS_CLIENTS = re.compile(r"AWS_.*|(?i:(https?|no)_proxy)")
-_IDENTITY = ("runAsUser", "runAsGroup", "runAsNonRoot", "seccompProfile")
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,12 @@ def why_no_proxy(pod_spec: Object, container: Object) -> str | None:
     """A notice for the user, if this container must go without a proxy."""
     if pod_spec.get("hostNetwork"):
         return "gets no S3 proxy: with hostNetwork, the whole node could use its credentials"
-    for variable in container.get("env") or ():
-        if variable.get("name") in _USER_ENDPOINTS:
-            return f"gets no S3 proxy: it sets {variable['name']}, which wins (move that URL to --s3-upstream)"
+    values = {str(variable.get("name")).upper(): variable.get("value") for variable in items_at(container, "env")}
+    for name in _USER_ENDPOINTS:
+        if name in values:
+            return f"gets no S3 proxy: it sets {name}, which wins (to use the proxy, move that URL to --s3-upstream)"
+    if "HTTP_PROXY" in values and "127.0.0." not in str(values.get("NO_PROXY")):
+        return "gets no S3 proxy: its HTTP_PROXY would take the requests (add 127.0.0.1 to its NO_PROXY)"
     return None
 
 
@@ -46,14 +48,13 @@ def proxy_for(
     The caller adds to the sidecar the recorder's variable and mounts, as it gives them to `container`.
     """
     port = FIRST_PROXY_PORT + number
-    environment = _aws_environment(container.get("env") or [])
+    environment = _aws_environment(items_at(container, "env"))
     mounts = _needed_mounts(pod_spec, container, [str(entry.get("value")) for entry in environment], bundle_dir)
     for mount in mounts:
-        home, found, _ = mount["mountPath"].partition("/.aws")
+        home, found, _ = str(mount.get("mountPath")).partition("/.aws")
         if found:
             environment.append({"name": "HOME", "value": home})
             break
-    security = container.get("securityContext") or {}
     listening = f"import socket; socket.create_connection(('127.0.0.1', {port}))"
     sidecar = {
         "name": f"{_NAME_PREFIX}{number}",
@@ -77,15 +78,10 @@ def proxy_for(
             "timeoutSeconds": 5,
             "failureThreshold": 120,
         },
-        "resources": _resources(container.get("resources") or {}),
-        "securityContext": {
-            **{name: security[name] for name in _IDENTITY if name in security},
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-        },
+        "resources": _resources(container),
+        "securityContext": security_beside(container),
     }
-    return Proxy(deepcopy(sidecar), {"name": PROXY_VARIABLE, "value": f"http://127.0.0.1:{port}"})
+    return Proxy(unshared(sidecar), {"name": PROXY_VARIABLE, "value": f"http://127.0.0.1:{port}"})
 
 
 def _aws_environment(variables: list[Object]) -> list[Object]:
@@ -101,22 +97,22 @@ def _aws_environment(variables: list[Object]) -> list[Object]:
 
 def _needed_mounts(pod_spec: Object, container: Object, named_paths: list[str], bundle_dir: str) -> list[Object]:
     """Those that may hold credentials, a certificate or the bundle folder."""
-    volumes = pod_spec.get("volumes") or ()
-    secret = {volume.get("name") for volume in volumes if "secret" in volume or "projected" in volume}
-    return [
-        mount
-        for mount in container.get("volumeMounts") or ()
-        if mount.get("name") in secret
-        or "/.aws" in mount["mountPath"]
-        or any(f"{path}/".startswith(mount["mountPath"].rstrip("/") + "/") for path in (*named_paths, bundle_dir))
-    ]
+    volumes = items_at(pod_spec, "volumes")
+    secret = [volume.get("name") for volume in volumes if "secret" in volume or "projected" in volume]
+
+    def is_needed(name: object, folder: str) -> bool:
+        is_named = any(f"{path}/".startswith(folder.rstrip("/") + "/") for path in (*named_paths, bundle_dir))
+        return is_named or name in secret or "/.aws" in folder
+
+    mounts = items_at(container, "volumeMounts")
+    return [mount for mount in mounts if is_needed(mount.get("name"), str(mount.get("mountPath")))]
 
 
 def _resources(served: Object) -> dict[str, dict[str, str]]:
     """A quota may demand a CPU limit, and a Guaranteed pod must stay so, to keep its pinned cores."""
     requests, limits = {"cpu": "100m", "memory": _MEMORY}, {"memory": _MEMORY}
-    if cpu_limit := (served.get("limits") or {}).get("cpu"):
+    if cpu_limit := find(served, "resources.limits.cpu"):
         limits["cpu"] = "1"
-        if str((served.get("requests") or {}).get("cpu", cpu_limit)) == str(cpu_limit):
+        if str(find(served, "resources.requests.cpu") or cpu_limit) == str(cpu_limit):
             requests["cpu"] = "1"
     return {"requests": requests, "limits": limits}

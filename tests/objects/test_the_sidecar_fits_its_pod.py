@@ -1,0 +1,50 @@
+import json
+
+import pytest
+
+from kubectl_lineage.manifest.proxy import proxy_for, why_no_proxy
+from tests.support.cluster import job
+
+
+def variables(**values):
+    return [{"name": name, "value": value} for name, value in values.items()]
+
+
+def test_the_sidecar_gets_the_containers_credentials_and_nothing_else():
+    volumes = [{"name": "keys", "secret": {}}, {"name": "data", "emptyDir": {}}, {"name": "ca", "configMap": {}}]
+    paths = {"keys": "/home/me/.aws", "data": "/data", "ca": "/certs"}
+    container = {
+        "env": variables(FOLDER="/certs", HF_TOKEN="hidden", AWS_CA_BUNDLE="/certs/ca.pem", AWS_PROFILE="$(FOLDER)"),
+        "envFrom": [{"secretRef": {"name": "aws"}}],
+        "volumeMounts": [{"name": name, "mountPath": path} for name, path in paths.items()],
+    }
+    sidecar = proxy_for({"volumes": volumes}, container, 0, "image", "http://minio:9000").sidecar
+    assert [variable["name"] for variable in sidecar["env"]] == ["FOLDER", "AWS_CA_BUNDLE", "AWS_PROFILE", "HOME"]
+    assert [mount["name"] for mount in sidecar["volumeMounts"]] == ["keys", "ca"]
+    assert (sidecar["env"][-1]["value"], sidecar["envFrom"]) == ("/home/me", container["envFrom"])
+
+
+def test_a_guaranteed_pod_stays_guaranteed():
+    container = {"resources": {"limits": {"cpu": 8, "memory": "1Gi"}}}
+    resources = proxy_for({}, container, 0, "image", "").sidecar["resources"]
+    assert resources["requests"] == resources["limits"]
+
+
+@pytest.mark.parametrize(
+    ("pod", "env", "reason"),
+    [
+        ({"hostNetwork": True}, {}, "hostNetwork"),
+        ({}, {"HTTP_PROXY": "http://proxy:3128", "NO_PROXY": ".svc"}, "NO_PROXY"),
+        ({}, {"HTTP_PROXY": "http://proxy:3128", "no_proxy": ".svc,127.0.0.1"}, None),
+    ],
+)
+def test_no_proxy_is_added_where_it_would_do_harm(pod, env, reason):
+    notice = why_no_proxy(pod, {"env": variables(**env)})
+    assert reason in notice if reason else notice is None
+
+
+def test_the_users_endpoint_wins_with_a_notice(lineage):
+    workload = job("train", "pass", container={"env": variables(AWS_ENDPOINT_URL="http://minio:9000")})
+    result = lineage("prepare", "-f", "-", "--s3-proxy", "image", stdin=json.dumps(workload))
+    assert "AWS_ENDPOINT_URL, which wins" in result.stderr
+    assert "lineage-s3-proxy" not in result.stdout
