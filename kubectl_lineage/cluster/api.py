@@ -97,17 +97,27 @@ class Api:
         token = None
         while True:
             page = self.get(path, limit=_PAGE_SIZE, **{"continue": token}, **query)
-            yield page
+            type_of_items = {"apiVersion": page["apiVersion"], "kind": page["kind"].removesuffix("List")}
+            yield page | {"items": [type_of_items | item for item in page["items"] or ()]}
             if not (token := page["metadata"].get("continue")):
                 return
 
     def items(self, path: str, **query: object) -> Iterator[Object]:
         for page in self.pages(path, **query):
-            for item in page["items"] or ():
-                yield {"apiVersion": page["apiVersion"], "kind": page["kind"].removesuffix("List"), **item}
+            yield from page["items"]
 
     def create(self, path: str, body: Object, **query: object) -> Object:
         return self._json("POST", path, body, query)
+
+    def ensure(self, path: str, body: Object, dry_run: bool = False) -> bool:
+        """Creates an object, or returns False if one of its name exists."""
+        try:
+            self.create(path, body, dryRun="All" if dry_run else None)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            return False
+        return True
 
     def patch(self, path: str, merge_patch: Object) -> Object:
         return self._json("PATCH", path, merge_patch, {})
@@ -117,17 +127,25 @@ class Api:
 
     def _json(self, method: str, path: str, body: Object | None, query: Mapping[str, object]) -> Object:
         headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
-        answer = self.request(method, path, None if body is None else json.dumps(body).encode(), headers, **query)
+        with self._network():
+            content = None if body is None else json.dumps(body).encode()
+            answer = self._send(method, path, content, headers, query, self._timeout).data
         try:
             return dict(json.loads(answer))
         except (ValueError, TypeError):
             raise ApiError(0, f"{self.server} did not answer as a Kubernetes API server does") from None
 
     def request(
-        self, method: str, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None, **query: Any
+        self,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+        patience: float | None = None,
+        **query: Any,
     ) -> bytes:
         with self._network():
-            return self._send(method, path, body, headers or {}, query, self._timeout).data
+            return self._send(method, path, body, headers or {}, query, patience or self._timeout).data
 
     def stream(self, path: str, patience: float | None = None, **query: object) -> Iterator[bytes]:
         """Yields an empty piece once connected, then the body as it arrives. `patience` limits silence."""
@@ -177,7 +195,9 @@ class Api:
         """Reads the kubeconfig and runs its credential plugin again, once for all the threads that were rejected."""
         with self._renewal:
             if self._connected_at < rejected_at:
-                self._connect()
+                with contextlib.suppress(LineageError, OSError):  # The next rejection tries again.
+                    self._connect()
+                self._connected_at = time.monotonic()
 
 
 def _explanation(response: urllib3.BaseHTTPResponse) -> str:

@@ -53,6 +53,12 @@ class KubectlArguments(NamedTuple):
     def is_on(self, switch: str) -> bool:
         return (self.last(switch) or "").lower() in ("true", "t", "1")
 
+    def all_words(self) -> list[str]:
+        return [*map(str, self.flags), *self.words, *(("--", *self.command) if self.command else ())]
+
+    def without(self, *names: str) -> KubectlArguments:
+        return self._replace(flags=tuple(flag for flag in self.flags if flag.name not in names))
+
     def connection(self) -> list[str]:
         """The flags that every call must repeat to reach the same cluster as the same user."""
         return [str(flag) for flag in self.flags if flag.name in GLOBAL_FLAGS]

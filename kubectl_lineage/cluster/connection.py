@@ -39,6 +39,9 @@ class Connection:
 
 def connect(arguments: KubectlArguments) -> Connection:
     cluster, user, namespace = _configured(arguments)
+    if "auth-provider" in user:  # Any call has kubectl refresh an expired token, and save it in the kubeconfig.
+        kubectl(["version", *arguments.connection()])
+        cluster, user, namespace = _configured(arguments)
     cluster |= {name: value for name in _CLUSTER_FLAGS if (value := arguments.last(name))}
     user |= {name: value for name in _USER_FLAGS if (value := arguments.last(name))}
     if arguments.last("insecure-skip-tls-verify") or arguments.last("certificate-authority"):

@@ -1,0 +1,123 @@
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from kubectl_lineage.cli.following import Recording, RequireComplete, exit_code
+from kubectl_lineage.cli.naming import Target, targets_of
+from kubectl_lineage.cli.options import with_settings
+from kubectl_lineage.cluster.api import Api, Object
+from kubectl_lineage.cluster.arguments import GLOBAL_FLAGS, KubectlArguments
+from kubectl_lineage.cluster.collector import find_collector
+from kubectl_lineage.cluster.keyring import sealing_key
+from kubectl_lineage.cluster.targets import find_recorded, finishes, parse_names, runs_of
+from kubectl_lineage.errors import LineageError
+from kubectl_lineage.manifest.kinds import CRON_JOB, JOB, KINDS, find_kind, label_of, reference
+from kubectl_lineage.model import Run
+from kubectl_lineage.settings import Settings
+from kubectl_lineage.store.catalog import match_runs
+from kubectl_lineage.views.text import note
+
+KUBECTL_FLAGS = GLOBAL_FLAGS
+
+
+@with_settings("naming", "keys")
+def command(
+    context: typer.Context,
+    settings: Settings,
+    selector: Annotated[str | None, typer.Option("-l", "--selector", help="Those with these labels.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="All that were submitted with lineage.")] = False,
+    all_namespaces: Annotated[bool, typer.Option("-A", "--all-namespaces", help="Look in every namespace.")] = False,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Take what is there so far.")] = False,
+    require_complete: RequireComplete = False,
+) -> None:
+    """Fetch the record of workloads that were submitted with lineage, during or after their run.
+
+    Name them as kubectl does, or by run ID. With no name, it is the latest run in the store.
+
+    \b
+    Examples:
+      kubectl lineage attach job/train
+      kubectl lineage attach cronjob/nightly --no-wait
+      kubectl lineage attach -l team=vision -A
+    """
+    arguments: KubectlArguments = context.obj
+    names = parse_names(arguments.words)
+    kinds = [kind for kind, name in names if kind and not name]
+    is_search = bool(selector or every or kinds or (all_namespaces and not names))
+    if is_search and names and not kinds:
+        raise LineageError("a name cannot be given with -l or --all", "Give one or the other.")
+    api = Api(arguments)
+    namespace = None if all_namespaces else api.namespace
+    recording = Recording(api, arguments, settings, own_submission=False)
+    recovered, missing = [], []
+    if is_search:
+        found = find_recorded(api, kinds or KINDS, namespace, selector)
+        if not found:
+            note(f"No workloads with lineage found{f' in namespace {namespace}' if namespace else ''}.")
+    else:
+        targets = targets_of(api, arguments, recording.store, namespace)
+        found = [workload for target in targets for workload in target.workloads]
+        missing = [target for target in targets if not target.workloads]
+        for workload in found:
+            _check(api, recording, workload, settings)
+    for target in missing:
+        recovered += _recover(api, recording, target, settings)
+    for workload in found:
+        runs = runs_of(api, workload)
+        if not runs:
+            note(f"{reference(workload)} has no Job with lineage yet")
+        for run in runs:  # One that never ends is followed only when it is named.
+            recording.add(run, wait=not no_wait and (finishes(run) or not is_search))
+    raise typer.Exit(exit_code([*recovered, *recording.finish()], require_complete))
+
+
+def _check(api: Api, recording: Recording, workload: Object, settings: Settings) -> None:
+    """Fails now, not after hours of waiting."""
+    if not label_of(workload):
+        raise LineageError(
+            f"{reference(workload)} was not submitted with lineage, so it has no record",
+            'Submit it with "kubectl lineage apply -f FILE".',
+        )
+    needed = sealing_key(api, workload)
+    at_hand = [key.public_key for key in recording.keys(workload["metadata"]["namespace"])]
+    if needed not in at_hand and (needed or not settings.key_file):
+        raise LineageError(
+            f"no key at hand opens the record of {reference(workload)}",
+            "Pass the submitter's key with --key-file, or get read access to the namespace's key Secret.",
+        )
+
+
+def _recover(api: Api, recording: Recording, target: Target, settings: Settings) -> list[Run]:
+    """The runs of a deleted workload, from the collector or else from the store."""
+    from kubectl_lineage.ingest.loose import ingest_loose
+
+    runs = []
+    collector = find_collector(api, target.namespace)
+    for held in collector.runs(target.namespace, target.name) if collector else ():
+        api_version, kind_name, name = [*held.workload.split(" ", 2), "", ""][:3]
+        kind = find_kind(api_version, kind_name)
+        is_firing = kind is CRON_JOB and name != target.name
+        if collector and target.kind in (None, JOB if is_firing else kind) and target.label in (None, held.label):
+            frames = collector.frames(target.namespace, held.label, target.name[:57] if is_firing else "")
+            runs = ingest_loose(
+                recording.store, frames, recording.keys(target.namespace), settings.mount_map, api.cluster
+            )
+            runs = runs if target.kind is CRON_JOB else runs[-1:]
+            if runs:
+                break
+    if not runs:
+        rows = match_runs(recording.store.db, target.run_id or str(target), target.namespace)
+        stored = [recording.store.load_run(row.id, files=False) for row in rows]
+        runs = [run for run in stored if run.ended and run.cluster == api.cluster]
+    if not runs:
+        raise LineageError(
+            f"{target} was not found in namespace {target.namespace}",
+            'Check the name and -n, or try "kubectl lineage attach --all". '
+            "The record of a deleted workload survives only in a collector or a bundle folder.",
+        )
+    note(f"{target} has been deleted; this is what was kept of it.")
+    for run in runs:
+        recording.print_summary(run)
+    return runs

@@ -1,0 +1,166 @@
+"""Wires followers to ingest, the live view and the store, for `apply`, `create` and `attach`."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Annotated
+
+import typer
+
+from kubectl_lineage.cluster.api import Api, Object
+from kubectl_lineage.cluster.arguments import KubectlArguments
+from kubectl_lineage.cluster.follower import Follower
+from kubectl_lineage.cluster.keyring import keys_to_try
+from kubectl_lineage.cluster.origins import load_origin
+from kubectl_lineage.cluster.skeleton import failure_reason, new_run
+from kubectl_lineage.cluster.targets import typed_name
+from kubectl_lineage.ingest import Ingest
+from kubectl_lineage.manifest.kinds import Kind, kind_of
+from kubectl_lineage.model import Origin, Run
+from kubectl_lineage.settings import Settings
+from kubectl_lineage.store import Store
+from kubectl_lineage.views.live import TerminalView, open_view, show_last_output
+from kubectl_lineage.views.submitted import explain_detaching
+from kubectl_lineage.views.summary import summary
+from kubectl_lineage.views.text import note
+
+RequireComplete = Annotated[bool, typer.Option("--require-complete", help="Exit with 3 if the record has a gap.")]
+
+INCOMPLETE = 3  # The exit code under --require-complete.
+_ENDED_AT_ONCE = 8  # Workloads that have ended can wait their turn. The others are followed at once.
+
+
+class Recording:
+    """Workloads may be added from any thread, and more than once."""
+
+    def __init__(self, api: Api, arguments: KubectlArguments, settings: Settings, own_submission: bool) -> None:
+        self.store = Store.open()
+        self.keys = cache(lambda namespace: keys_to_try(api, namespace, settings.key_file))
+        self.origins: dict[str, Origin] = {}  # By UID, for workloads that this command created.
+        self._api, self._arguments, self._settings, self._own_submission = api, arguments, settings, own_submission
+        self._view = open_view()
+        self._lock = threading.Lock()
+        self._added: set[str] = set()
+        self._queued: deque[tuple[Kind, Object, bool]] = deque()
+        self._active: dict[Follower, Ingest] = {}
+        self._shown: set[Follower] = set()
+        _allow_many_connections()
+
+    def add(self, workload: Object, wait: bool = True, is_new: bool = False) -> None:
+        kind = kind_of(workload)
+        assert kind
+        with self._lock:
+            if workload["metadata"]["uid"] in self._added:
+                return
+            if wait and (is_new or not kind.outcome(workload)):
+                self._shown.add(self._start(kind, workload, wait, shown=True))
+            else:
+                self._queued.append((kind, workload, wait))
+            self._added.add(workload["metadata"]["uid"])
+
+    def remember(self, kind: Kind, workload: Object) -> None:
+        """Stores a run that nobody follows yet, so that it is listed, and its origin outlives the workload."""
+        run = replace(new_run(kind, workload, self._api.cluster), status="Pending")
+        Ingest(self.store, run).finish(replace(run, origin=self.origins[run.workload.uid]))
+
+    def _start(self, kind: Kind, workload: Object, wait: bool, shown: bool = False) -> Follower:
+        run = new_run(kind, workload, self._api.cluster)
+        ingest = Ingest(self.store, run, self.keys(run.workload.namespace), self._settings.mount_map)
+        follower = Follower(self._api, kind, workload, ingest, wait, self._view.echo if shown else None)
+        self._active[follower] = ingest
+        return follower
+
+    def finish(self) -> list[Run]:
+        """Waits for the workloads, and stores and reports each as it ends."""
+        runs = []
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            drawn = 0.0
+            while self._active or self._queued:
+                with self._lock:
+                    while self._queued and len(self._active.keys() - self._shown) < _ENDED_AT_ONCE:
+                        self._start(*self._queued.popleft())
+                    followers = list(self._active)
+                ended = [follower for follower in followers if follower.done.is_set()]
+                shown = [follower for follower in followers if follower in self._shown]
+                if shown and (ended or time.monotonic() - drawn > self._view.interval):
+                    self._view.update(shown)
+                    drawn = time.monotonic()
+                for follower in ended:
+                    self._view.close()
+                    runs.append(self._save(follower))
+                    self._report(follower, runs[-1])
+                if not ended:
+                    followers[0].done.wait(0.05)
+        except (KeyboardInterrupt, LineageError):
+            self._view.close()
+            self.leave()
+            raise
+        finally:
+            self._view.close()
+        return runs
+
+    def leave(self) -> None:
+        """Stores what there is so far. The workloads go on."""
+        with self._lock:
+            followers = list(self._active)
+        for follower in followers:
+            if not follower.done.is_set():
+                explain_detaching(follower.kind, follower.workload, self._arguments)
+        for follower in followers:
+            with contextlib.suppress(LineageError):
+                self._save(follower)
+
+    def _save(self, follower: Follower) -> Run:
+        ingest, run = self._active.pop(follower), follower.skeleton()
+        if not self._own_submission:  # A submission may well be sealed to another's key.
+            ingest.require_key()
+        origin = self.origins.get(run.workload.uid)
+        if not origin and run.label and follower.done.is_set():
+            origin = load_origin(self._api, follower.workload, self.keys(run.workload.namespace))
+        run.origin = origin or Origin()
+        return ingest.finish(run)
+
+    def _report(self, follower: Follower, run: Run) -> None:
+        name = typed_name(follower.kind, run.workload.name)
+        if run.status == "Failed":
+            if follower not in self._shown or isinstance(self._view, TerminalView):
+                show_last_output(follower)
+            note(f"{name} failed. {failure_reason(follower.workload)}".rstrip())
+        elif follower.is_deleted and not run.ended:
+            note(f"{name} was deleted" + " before it finished" * follower.kind.finishes)
+        self.print_summary(run)
+
+    def print_summary(self, run: Run) -> None:
+        has_own_stdout = not self._arguments.last("output")
+        print("\n".join(summary(self.store, run)), file=sys.stdout if has_own_stdout else sys.stderr, flush=True)
+
+
+def exit_code(runs: Sequence[Run], require_complete: bool) -> int:
+    def has_failed(run: Run) -> bool:
+        was_cut_short = run.status == "Unknown" and run.workload.kind != "RayCluster"
+        return run.status == "Failed" or was_cut_short
+
+    if any(map(has_failed, runs)):
+        return 1
+    return INCOMPLETE if require_complete and not all(run.complete for run in runs) else 0
+
+
+def _allow_many_connections() -> None:
+    """Each running container takes a socket, and the usual limit is 256 or 1,024."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (65536, 10240):  # macOS refuses more than the second, whatever its hard limit says.
+        with contextlib.suppress(ValueError, OSError):
+            wanted = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+            return

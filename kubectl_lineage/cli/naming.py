@@ -1,0 +1,56 @@
+"""Turns the words of `attach` and `logs` into workloads: by kubectl's names, or by way of a stored run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from kubectl_lineage.cluster.api import Api, Object
+from kubectl_lineage.cluster.arguments import KubectlArguments
+from kubectl_lineage.cluster.targets import find_named, find_recorded, parse_names, typed_name
+from kubectl_lineage.errors import LineageError
+from kubectl_lineage.manifest.kinds import KINDS, Kind, find_kind, name_of
+from kubectl_lineage.store import Store
+from kubectl_lineage.store.catalog import match_runs
+
+
+@dataclass(frozen=True)
+class Target:
+    kind: Kind | None
+    namespace: str
+    name: str
+    workloads: list[Object]  # Empty if it does not exist, and more than one only across namespaces or kinds.
+    run_id: str | None = None  # These two are known of a stored run.
+    label: str | None = None
+
+    def __str__(self) -> str:
+        return typed_name(self.kind, self.name) if self.kind else self.name
+
+
+def targets_of(api: Api, arguments: KubectlArguments, store: Store, namespace: str | None) -> list[Target]:
+    """`namespace` is None for all of them."""
+    if not arguments.words:
+        return [_stored(api, store, store.find_run(None, arguments.last("namespace")))]
+    targets = []
+    for kind, name in parse_names(arguments.words):
+        if kind:
+            targets.append(Target(kind, api.namespace, name, find_named(api, kind, namespace, name)))
+        elif any(row.id.startswith(name.lower()) for row in match_runs(store.db, name)):
+            targets.append(_stored(api, store, store.find_run(name)))
+        else:
+            namesakes = [each for each in find_recorded(api, KINDS, namespace, None) if name_of(each) == name]
+            targets.append(Target(None, api.namespace, name, namesakes))
+    return targets
+
+
+def _stored(api: Api, store: Store, run_id: str) -> Target:
+    run = store.load_run(run_id, files=False, children=False)
+    workload = run.workload
+    if not (kind := find_kind(workload.api_version, workload.kind)):
+        raise LineageError(f"run {run_id} has no workload in a cluster", "Name one, as in job/train.")
+    if run.cluster not in (None, api.cluster):
+        raise LineageError(
+            f"run {run_id} ran on {run.cluster}, not {api.cluster}", "Choose that cluster with --context."
+        )
+    namesakes = find_named(api, kind, workload.namespace, workload.name)
+    same = [each for each in namesakes if workload.uid in ("", each["metadata"]["uid"])]
+    return Target(kind, workload.namespace, workload.name, same, run_id, run.label)

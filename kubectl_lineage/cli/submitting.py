@@ -1,0 +1,150 @@
+"""What `apply` and `create` do: read, rewrite, submit and follow."""
+
+from __future__ import annotations
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from kubectl_lineage.cli.following import INCOMPLETE, Recording, exit_code
+from kubectl_lineage.cli.sources import GENERATOR_FLAGS, read_sources
+from kubectl_lineage.cluster.api import Api, ApiError, Object
+from kubectl_lineage.cluster.arguments import KubectlArguments
+from kubectl_lineage.cluster.keyring import sealing_key
+from kubectl_lineage.cluster.kubectl import become_kubectl
+from kubectl_lineage.cluster.namespaces import create_namespaces
+from kubectl_lineage.cluster.origins import save_origin
+from kubectl_lineage.cluster.planning import Plan, Planner
+from kubectl_lineage.cluster.preferences import with_preferences
+from kubectl_lineage.cluster.submission import Outcome, Submission, rewritten_text, run_kubectl
+from kubectl_lineage.cluster.targets import finishes
+from kubectl_lineage.manifest.fields import find, mapping_at
+from kubectl_lineage.manifest.injection import injection_for
+from kubectl_lineage.manifest.kinds import CRON_JOB, label_of, reference
+from kubectl_lineage.manifest.load import Source, load
+from kubectl_lineage.manifest.masking import mask_manifest
+from kubectl_lineage.manifest.rewrite import rewrite
+from kubectl_lineage.manifest.selectors import matches
+from kubectl_lineage.model import Origin, Run
+from kubectl_lineage.origin import current_origin
+from kubectl_lineage.settings import Settings
+from kubectl_lineage.views.submitted import explain_detaching, print_outcome, print_warnings
+from kubectl_lineage.views.text import note, warn
+
+Detach = Annotated[bool, typer.Option("--detach", help="Submit and return at once. `attach` fetches the record.")]
+
+_OTHER_APPLY_COMMANDS = {"edit-last-applied", "set-last-applied", "view-last-applied"}
+
+
+def run_command(
+    verb: str, arguments: KubectlArguments, settings: Settings, detach: bool, require_complete: bool
+) -> None:
+    arguments = with_preferences(arguments, verb)
+    if untraceable := arguments.is_on("edit") or arguments.last("raw"):
+        warn("what is submitted with --edit or --raw is not traced")
+    sources = [] if untraceable or _OTHER_APPLY_COMMANDS & {*arguments.words} else read_sources(arguments)
+    if not sources:
+        become_kubectl([verb, *arguments.all_words()])
+    if not (arguments.last("filename") or arguments.last("kustomize")):  # kubectl has generated the manifest.
+        arguments = KubectlArguments(arguments.without(*GENERATOR_FLAGS).flags)
+    submitter = _Submitter(verb, arguments, settings, sources, detach)
+    code = exit_code(submitter.run(), require_complete)
+    raise typer.Exit(code or INCOMPLETE * (require_complete and submitter.lost_track))
+
+
+def apply_text(text: str, kubectl: KubectlArguments, settings: Settings) -> list[Run]:
+    """Does what `apply -f -` does, and returns the stored runs. It exits only if the submission fails."""
+    source = Source("STDIN", text.encode(errors="surrogateescape"))
+    return _Submitter("apply", kubectl, settings, [source], detach=False).run()
+
+
+class _Submitter:
+    def __init__(
+        self, verb: str, arguments: KubectlArguments, settings: Settings, sources: list[Source], detach: bool
+    ) -> None:
+        self._verb, self._arguments, self._settings, self._detach = verb, arguments, settings, detach
+        with ThreadPoolExecutor() as pool:
+            self._connecting = pool.submit(Api, arguments)
+            self._origin = pool.submit(current_origin, ["kubectl", "lineage", *sys.argv[1:]])
+            self._manifests = [load(source) for source in sources]
+        self.lost_track = False  # Whether a workload was submitted that could not be followed.
+
+    def run(self) -> list[Run]:
+        workloads = [(each, item) for each in self._manifests for item in each.workloads if self._is_selected(item)]
+        for item in (item for each in self._manifests for item in each.unsupported if self._is_selected(item)):
+            warn(f"{reference(item)} is not traced: {rewrite(item, injection_for(self._settings)).untraceable}")
+        if not workloads or self._connecting.exception():
+            self._report(run_kubectl(self._verb, self._arguments, rewritten_text(self._manifests, [])), [])
+            if workloads:
+                self._lose_track(f"all is submitted unchanged and nothing is traced: {self._connecting.exception()}")
+            return []
+        api = self._connecting.result()
+        if (self._arguments.last("dry-run") or "none") not in ("none", "false"):
+            plans = Planner(api, self._settings, self._manifests, dry_run=True).plan(workloads)
+            self._report(run_kubectl(self._verb, self._arguments, rewritten_text(self._manifests, plans)), plans)
+            return []
+        recording = Recording(api, self._arguments, self._settings, own_submission=True)
+        needed = {str(find(workload, "metadata.namespace") or api.namespace) for _, workload in workloads}
+        early, self._manifests = create_namespaces(api, self._verb, self._arguments, self._manifests, needed)
+        print_outcome(early, self._manifests)
+        plans = Planner(api, self._settings, self._manifests, dry_run=False).plan(workloads)
+        try:
+            self._submit(api, plans, recording)
+        except KeyboardInterrupt:
+            note('Interrupted while submitting. "kubectl lineage attach --all" finds whatever was created.')
+            recording.leave()
+            raise
+        return recording.finish()
+
+    def _is_selected(self, item: Object) -> bool:
+        return matches(self._arguments.last("selector") or "", mapping_at(item, "metadata.labels"))
+
+    def _submit(self, api: Api, plans: list[Plan], recording: Recording) -> None:
+        def follow(plan: Plan, workload: Object) -> None:
+            if finishes(workload) and not self._detach:
+                recording.add(workload, is_new=plan.is_new(workload))
+
+        submission = Submission(api, self._verb, self._arguments, plans, follow)
+        outcome = submission.submit(rewritten_text(self._manifests, plans))
+        submitted = {plan: live for plan, live in outcome.workloads if not outcome.code or plan.is_new(live)}
+        print_outcome(outcome, self._manifests)
+        print_warnings(submitted if outcome.code else plans)
+        for plan, workload in submitted.items():
+            follow(plan, workload)
+        for plan, workload in submitted.items():
+            if plan.is_new(workload) or plan.kind is CRON_JOB:
+                recording.origins[workload["metadata"]["uid"]] = self._leave_origin(api, plan, workload)
+            if outcome.code or self._detach or not finishes(workload):
+                if plan.is_new(workload) and plan.kind is not CRON_JOB and label_of(workload):
+                    recording.remember(plan.kind, workload)
+                explain_detaching(plan.kind, workload, self._arguments)
+        _exit_if_failed(outcome)
+        for plan in plans:
+            if plan not in submitted:
+                self._lose_track(f"{reference(plan.rewrite.original)} was submitted, but cannot be read back")
+
+    def _leave_origin(self, api: Api, plan: Plan, workload: Object) -> Origin:
+        origin = replace(self._origin.result(), manifest=mask_manifest(plan.manifest.text_of(plan.rewrite.original)))
+        try:
+            if label_of(workload) and (key := sealing_key(api, workload)):
+                save_origin(api, workload, origin, key)
+        except ApiError as error:
+            warn(f"`attach` will not know the command line, manifest and commit of {reference(workload)}: {error}")
+        return origin
+
+    def _report(self, outcome: Outcome, plans: list[Plan]) -> None:
+        print_outcome(outcome, self._manifests)
+        _exit_if_failed(outcome)
+        print_warnings(plans)
+
+    def _lose_track(self, warning: str) -> None:
+        warn(warning)
+        self.lost_track = True
+
+
+def _exit_if_failed(outcome: Outcome) -> None:
+    if outcome.code:
+        sys.exit(outcome.code if outcome.code > 0 else 128 - outcome.code)

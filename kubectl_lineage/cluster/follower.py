@@ -1,0 +1,223 @@
+"""Follows one workload object until it has ended and its pods have said all they will."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+
+from kubectl_lineage.cluster import skeleton
+from kubectl_lineage.cluster.api import Api, ApiError, Object, resource_path
+from kubectl_lineage.cluster.collector import CollectorError, find_collector
+from kubectl_lineage.cluster.gaps import attempt_gaps, missing_pods, pods_that_ran, why_not_in_logs
+from kubectl_lineage.cluster.tracker import Receiver, TrackedAttempt, Tracker
+from kubectl_lineage.cluster.waiting import latest_warnings, why_no_pods
+from kubectl_lineage.cluster.watching import Watch, in_background
+from kubectl_lineage.manifest.fields import find
+from kubectl_lineage.manifest.kinds import Kind
+from kubectl_lineage.manifest.rewrite import injection_of
+from kubectl_lineage.model import Gap, Run, Status
+from pod_shim.layout import RecorderConfig
+
+_TICK = 0.05
+_COLLECTOR_INTERVAL = 1.0
+_EXPLAINING_INTERVAL = 2.0
+# How long pods that outlive their workload are waited for. After a failure they may well hang for good.
+_DRAIN_SECONDS = {"Succeeded": 600, "Failed": 30, "Unknown": 60}
+_STALL_SECONDS = 120
+_PARAMETER_SERVER = "ps"  # The one role that never exits in kinds whose other pods do.
+
+
+class Follower:
+    """Works in its own threads. Without `wait` it takes what is there so far."""
+
+    def __init__(
+        self,
+        api: Api,
+        kind: Kind,
+        workload: Object,
+        receiver: Receiver,
+        wait: bool,
+        echo: Callable[[str, bytes], None] | None,
+    ) -> None:
+        self.kind, self.workload, self.receiver = kind, workload, receiver
+        self._api, self._wait = api, wait
+        self._run = skeleton.new_run(kind, workload, api.cluster)
+        self._injection = injection_of(workload)
+        self._config = self._injection.config if self._injection else RecorderConfig("")
+        self.tracker = Tracker(api, kind, workload, receiver, wait, echo)
+        namespace, name = self._run.workload.namespace, self._run.workload.name
+        path = resource_path(workload["apiVersion"], kind.plural, namespace)
+        self._watch = Watch(api, path, {"fieldSelector": f"metadata.name={name}"}, self._observe, self._forget)
+        self._pod_watches = [
+            Watch(api, resource_path("v1", "pods", namespace), selector, self.tracker.observe, self.tracker.forget)
+            for selector in skeleton.pod_selectors(kind, workload)
+        ]
+        self._unseen: dict[str, Gap] = {}
+        self._failure: Exception | None = None
+        self._pods_that_ran = 0
+        self._elsewhere: Gap | None = None
+        self.is_deleted = False
+        self.why_waiting = ""
+        self.pod_warnings: dict[str, str] = {}  # By pod UID.
+        self.done = threading.Event()
+        in_background(self._follow)
+
+    @property
+    def status(self) -> Status:
+        if outcome := self.kind.outcome(self.workload):
+            return outcome
+        if self.is_deleted:
+            return "Unknown"
+        return "Running" if any(pod.attempts for pod in self.tracker.pods().values()) else "Pending"
+
+    @property
+    def trouble(self) -> str:
+        return next((watch.trouble for watch in (self._watch, *self._pod_watches) if watch.trouble), "")
+
+    def skeleton(self) -> Run:
+        if failure := self._failure or self.tracker.failure:
+            raise failure
+        finished = skeleton.finish_time(self.workload) if self.kind.outcome(self.workload) else None
+        return replace(self._run, status=self.status, finished=finished, tasks=self.tracker.tasks(), gaps=self._gaps())
+
+    def _gaps(self) -> list[Gap]:
+        if not self._injection:
+            return [Gap("NotTraced", "the workload was submitted without lineage")]
+        gaps = [
+            gap
+            for pod, each in self.tracker.attempts()
+            if each.is_task
+            for gap in attempt_gaps(pod, each, self._is_drained(each), self._elsewhere)
+        ]
+        pods = self.tracker.pods().items()
+        seen = {uid for uid, pod in pods if not pod.attempts or any(each.is_task for each in pod.attempts.values())}
+        gaps += missing_pods(self._pods_that_ran, seen | self.receiver.pods(self._run))
+        is_short = gaps or not all(map(self._is_drained, self._traced()))
+        return gaps + [gap for gap in self._unseen.values() if is_short or gap.reason == "PodsUnreadable"]
+
+    def _observe(self, workload: Object) -> None:
+        if workload["metadata"]["uid"] == self._run.workload.uid:
+            self.workload = workload
+        else:
+            self.is_deleted = True  # Another has its name.
+
+    def _forget(self, uid: str) -> None:
+        self.is_deleted |= uid == self._run.workload.uid
+
+    def _has_ended(self) -> bool:
+        return self.is_deleted or self.kind.outcome(self.workload) is not None
+
+    def _follow(self) -> None:
+        try:
+            had_ended = self._has_ended()
+            self._list_pods()
+            collect = self._collecting()
+            if self._wait and not (had_ended and all(each.ended.is_set() for _, each in self.tracker.attempts())):
+                self._wait_for_end(collect)
+            self._wait_for_logs()
+            collect()
+            self._pods_that_ran = pods_that_ran(self._api, self.kind, self.workload)
+            if self._injection and not all(map(self._is_drained, self._traced())):
+                self._elsewhere = why_not_in_logs(self._api, self._run.workload.namespace, self._injection)
+        except Exception as error:  # For the main thread to report.
+            self._failure = error
+        finally:
+            self.done.set()
+
+    def _wait_for_end(self, collect: Callable[[], None]) -> None:
+        watching = [in_background(partial(watch.run, self.done)) for watch in self._pod_watches]
+        watching.append(in_background(partial(self._watch.run, self.done, self._run.workload.uid)))
+        in_background(self._explain)
+        collected_at, deadline = 0.0, None
+        while not self.tracker.failure:
+            for stopped in filter(Future.done, watching):
+                stopped.result()
+            if self._config.collector and time.monotonic() - collected_at > _COLLECTOR_INTERVAL:
+                collect()
+                collected_at = time.monotonic()
+            if not deadline and self._has_ended():
+                self._list_pods()  # Their watch may be behind the workload's.
+                deadline = time.monotonic() + self._drain_seconds()
+            if deadline and (self._has_drained() or time.monotonic() > deadline):
+                self.tracker.look_again()
+                collect()
+                if self._has_drained() or time.monotonic() > deadline:
+                    return
+            time.sleep(_TICK)
+
+    def _wait_for_logs(self) -> None:
+        """The stream of a pod on a lost node never ends, so the wait is over once none has ended for long."""
+        unread, progress_at = 0, time.monotonic()
+        while time.monotonic() - progress_at < _STALL_SECONDS:
+            left = sum(
+                bool(each.reader) for _, each in self.tracker.attempts() if each.ended.is_set() or not self._wait
+            )
+            if not left:
+                return
+            unread, progress_at = left, progress_at if left == unread else time.monotonic()
+            time.sleep(_TICK / 5)
+
+    def _list_pods(self) -> None:
+        try:
+            for watch in self._pod_watches:
+                watch.refresh()
+            self._unseen.pop("pods", None)
+        except ApiError as error:
+            self._unseen["pods"] = Gap("PodsUnreadable", f"the pods cannot be listed: {error}")
+
+    def _collecting(self) -> Callable[[], None]:
+        """A function that passes on the frames that the collector has received since its last call."""
+        workload = self._run.workload
+        collector = find_collector(self._api, workload.namespace) if self._config.collector else None
+        # The Jobs of a CronJob share a label.
+        prefix = workload.name[:57] if find(self.workload, "metadata.ownerReferences.*.kind") == "CronJob" else ""
+
+        def collect() -> None:
+            try:
+                if self._config.collector and not collector:
+                    raise CollectorError("the collector that the workload reports to was not found")
+                for sealed in collector.frames(workload.namespace, self._run.label, prefix) if collector else ():
+                    self.receiver.add(sealed, None)
+                self._unseen.pop("collector", None)
+            except CollectorError as error:
+                self._unseen["collector"] = Gap("CollectorUnreadable", str(error))
+
+        return collect
+
+    def _drain_seconds(self) -> float:
+        limit: float = _DRAIN_SECONDS[self.status]
+        return limit if self.kind.pods_exit else min(limit, self._config.hash_timeout + 15)
+
+    def _traced(self) -> list[TrackedAttempt]:
+        return [each for _, each in self.tracker.attempts() if each.purpose == "traced"]
+
+    def _has_drained(self) -> bool:
+        waits_for_late_pods = self._run.label and self.kind.pods_exit and self.status == "Succeeded"
+        if waits_for_late_pods and any(pod.may_start_more for pod in self.tracker.pods().values()):
+            return False
+        return all(
+            each.ended.is_set() or each.notices or each.unreadable or self._is_drained(each) for each in self._traced()
+        )
+
+    def _is_drained(self, attempt: TrackedAttempt) -> bool:
+        """A pod that is expected to exit has more to say until it does, however quiet it is now."""
+        if attempt.ended.is_set():
+            return self.receiver.drained(attempt.key, None)
+        never_exits = not self.kind.pods_exit or attempt.task.role == _PARAMETER_SERVER
+        since = skeleton.finish_time(self.workload) if never_exits and self.kind.outcome(self.workload) else None
+        return since is not None and not attempt.unreadable and self.receiver.drained(attempt.key, since)
+
+    def _explain(self) -> None:
+        pause = 0.0 if self.kind.is_suspended(self.workload) else _EXPLAINING_INTERVAL
+        while not self.done.wait(pause):
+            pause = _EXPLAINING_INTERVAL
+            pods = [pod for pod in self.tracker.pods().values() if not pod.is_gone]
+            is_held = (not pods or self.kind.is_suspended(self.workload)) and not self._has_ended()
+            has_pending = not all(pod.attempts for pod in pods)
+            warnings = latest_warnings(self._api, self.workload) if is_held or has_pending else []
+            self.pod_warnings = {find(event, "involvedObject.uid"): event.get("message", "") for event in warnings}
+            self.why_waiting = why_no_pods(self._api, self.kind, self.workload, warnings) if is_held else ""

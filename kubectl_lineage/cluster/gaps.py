@@ -1,0 +1,99 @@
+"""The gaps that only the cluster can see."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from kubectl_lineage.cluster.api import Api, ApiError, resource_path
+from kubectl_lineage.cluster.tracker import TrackedAttempt, TrackedPod
+from kubectl_lineage.manifest.fields import Object, find, find_all, items_at, mapping_at
+from kubectl_lineage.manifest.injection import Injection
+from kubectl_lineage.manifest.kinds import JOB_SET, RAY_JOB, RUN_LABEL, Kind
+from kubectl_lineage.model import Gap
+from pod_shim.frames import NOTICES
+
+# Counters of ended pods, or of Jobs that each had one, in the status of any kind.
+_ENDED_COUNTERS = [
+    f"status.{holder}{state}"
+    for holder in ("", "replicaStatuses.*.", "replicatedJobsStatus.*.", "jobsStatus.*.")
+    for state in ("succeeded", "failed")
+]
+_ORDERING_FIELDS = ("spec.replicatedJobs.*.dependsOn", "spec.startupPolicy.startupPolicyOrder")
+
+
+def pods_that_ran(api: Api, kind: Kind, workload: Object) -> int:
+    """At least this many, by the workload's own account."""
+    counted, restarts = _ended_pods(workload), find(workload, "status.restarts") or 0
+    if kind is RAY_JOB:  # It counts attempts, each with a cluster of its own.
+        has_run = find(workload, "status.jobStatus") in ("RUNNING", "SUCCEEDED", "FAILED", "STOPPED")
+        return (1 + _planned_pods(workload)) * has_run + max(counted - 1, 0)
+    if kind.name_label == JOB_SET.name_label:
+        metadata = workload["metadata"]
+        path = resource_path("batch/v1", "jobs", metadata["namespace"])
+        with contextlib.suppress(ApiError):
+            jobs = api.items(path, labelSelector=f"{kind.name_label}={metadata['name']}")
+            counted = max(counted, sum(map(_ended_pods, jobs)))
+    # Operators delete the pods that are left when a workload ends, and count none of them.
+    planned = _planned_pods(workload) if counted and kind.outcome(workload) else 0
+    reasons = find_all(workload, "status.conditions.*.reason")
+    has_run = kind.outcome(workload) == "Succeeded" or "BackoffLimitExceeded" in reasons
+    return max(counted, planned, has_run) + int(restarts)
+
+
+def _ended_pods(workload: Object) -> int:
+    return sum(found for path in _ENDED_COUNTERS for found in find_all(workload, path) if isinstance(found, int))
+
+
+def _planned_pods(workload: Object) -> int:
+    """The traced pods that start together."""
+    if any(found != "AnyOrder" for path in _ORDERING_FIELDS for found in find_all(workload, path)):
+        return 0
+    planned = 0
+    for group in [*items_at(workload, "spec.*"), *items_at(workload, "spec.rayClusterSpec.workerGroupSpecs")]:
+        job = mapping_at(group, "template.spec")  # In a JobSet.
+        if RUN_LABEL in mapping_at(job if "template" in job else group, "template.metadata.labels"):
+            planned += group.get("replicas", 0) * min(job.get("parallelism", 1), job.get("completions", 1))
+    return planned
+
+
+def missing_pods(ran: int, known: Collection[str]) -> Iterator[Gap]:
+    if (missing := ran - len(known)) > 0:
+        pods = "a pod that ran was" if missing == 1 else f"{missing} pods that ran were"
+        yield Gap("PodsMissing", f"{pods} deleted before the record could be read")
+
+
+def why_not_in_logs(api: Api, namespace: str, injection: Injection) -> Gap | None:
+    if folder := injection.config.bundle_dir:
+        return Gap("InBundles", f"its record is in {folder}: run `kubectl lineage ingest` on that folder")
+    with contextlib.suppress(ApiError):
+        if not api.find(resource_path("v1", "configmaps", namespace, injection.shim)):
+            return Gap("NoShim", f"it ran untraced, since the ConfigMap {injection.shim} is gone")
+    return None
+
+
+def attempt_gaps(pod: TrackedPod, attempt: TrackedAttempt, is_drained: bool, elsewhere: Gap | None) -> Iterator[Gap]:
+    """Where nothing here explains a task without a whole record, ingest says what is missing.
+
+    `elsewhere` says why no pod of the workload has its record in its log, if that is known.
+    """
+    task = attempt.task
+    for reason in sorted(attempt.notices):
+        yield Gap(reason, NOTICES[reason], task.id)
+    if attempt.purpose == "untraced":
+        yield Gap("NotTraced", "the container sets LD_AUDIT itself or runs on Windows, and was left alone", task.id)
+    elif is_drained or attempt.notices:
+        return
+    elif attempt.unreadable:
+        yield Gap("LogUnreadable", f"its log cannot be read: {attempt.unreadable}", task.id)
+    elif not attempt.ended.is_set():
+        yield Gap("StillRunning", "it was still running: attach again later for the rest", task.id)
+    elif elsewhere:
+        yield replace(elsewhere, task=task.id)
+    elif pod.is_gone and task.exit_code is None:
+        yield Gap(
+            "PodDeleted", f"its pod was deleted before its record was whole. {pod.disruption}".strip(". "), task.id
+        )
+    elif task.started is None and task.exit_code is None:
+        yield Gap("LogDeleted", "the container has restarted since, and only its last two logs are kept", task.id)

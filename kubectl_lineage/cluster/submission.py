@@ -1,0 +1,122 @@
+"""Hands the manifests to kubectl, and falls back to the original of a workload that the cluster definitely refuses."""
+
+from __future__ import annotations
+
+import json
+import re
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from kubectl_lineage.cluster.api import Api, ApiError, Object
+from kubectl_lineage.cluster.arguments import KubectlArguments
+from kubectl_lineage.cluster.kubectl import kubectl
+from kubectl_lineage.cluster.planning import Plan
+from kubectl_lineage.cluster.watching import Watch, in_background
+from kubectl_lineage.manifest.kinds import RUN_LABEL, kind_of, label_of, name_of
+from kubectl_lineage.manifest.load import Manifest, join
+from kubectl_lineage.manifest.splice import splice
+
+_INPUT_FLAGS = ("filename", "kustomize", "recursive")
+_PRUNING_FLAGS = ("prune", "prune-allowlist", "applyset", "all")
+_ERROR_START = re.compile(r"^(?=Error from server|The \w+ .* is invalid|error: |Unable to connect)", re.MULTILINE)
+_REFUSAL = re.compile(
+    r"Error from server \((Forbidden|Invalid|BadRequest|RequestEntityTooLarge)\)"
+    r"|The \w+ .* is invalid|Error from server: .* denied the request"
+)
+_LONGEST_NAME_PREFIX = 58
+
+
+@dataclass
+class Outcome:
+    code: int = 0
+    stdout: bytes = b""
+    stderr: str = ""
+    workloads: list[tuple[Plan, Object]] = field(default_factory=list)  # Those that exist now, or did a moment ago.
+
+
+def run_kubectl(verb: str, arguments: KubectlArguments, text: str) -> Outcome:
+    words = arguments.without(*_INPUT_FLAGS).all_words()
+    result = kubectl([verb, "--filename=-", *words], text.encode(errors="surrogateescape"))
+    return Outcome(result.returncode, result.stdout, result.stderr.decode(errors="replace"))
+
+
+def submit_objects(verb: str, arguments: KubectlArguments, objects: Sequence[Object]) -> Outcome:
+    """Submits a part of the input, which must not be taken for all that there should be."""
+    return run_kubectl(verb, arguments.without(*_PRUNING_FLAGS), "".join(f"{json.dumps(item)}\n" for item in objects))
+
+
+def rewritten_text(manifests: Sequence[Manifest], plans: Sequence[Plan]) -> str:
+    return join(splice(manifest, [plan.rewrite for plan in plans]) for manifest in manifests)
+
+
+class Submission:
+    """`appeared` hears of each new workload at once, since its pods may be gone again before kubectl returns."""
+
+    def __init__(
+        self,
+        api: Api,
+        verb: str,
+        arguments: KubectlArguments,
+        plans: Sequence[Plan],
+        appeared: Callable[[Plan, Object], None],
+    ) -> None:
+        self._api, self._verb, self._arguments, self._plans, self._appeared = api, verb, arguments, plans, appeared
+        self._seen: dict[str, Object] = {}  # By label.
+
+    def submit(self, text: str) -> Outcome:
+        new = {plan.rewrite.label: plan for plan in self._plans if plan.rewrite.changed and not plan.existing_uid}
+        over = threading.Event()
+        for path in {plan.path for plan in new.values()}:
+            selector = {"labelSelector": f"{RUN_LABEL} in ({','.join(new)})"}
+            watch = Watch(self._api, path, selector, partial(self._notice, new), lambda uid: None)
+            in_background(partial(watch.run, over))
+        try:
+            outcome = run_kubectl(self._verb, self._arguments, text)
+            found = [(plan, self._find(plan, outcome)) for plan in self._plans]
+            absent = [plan for plan, live in found if not live and plan.rewrite.label in new]
+            outcome.workloads = [(plan, live) for plan, live in found if live]
+        except ApiError:
+            return outcome
+        finally:
+            over.set()
+        return self._fall_back(outcome, absent) if outcome.code and absent else outcome
+
+    def _notice(self, new: dict[str, Plan], workload: Object) -> None:
+        plan = new.get(str(label_of(workload)))
+        if plan and kind_of(workload) is plan.kind:  # Its Jobs and pods have the label too.
+            self._seen[plan.rewrite.label] = workload
+            self._appeared(plan, workload)
+
+    def _find(self, plan: Plan, outcome: Outcome) -> Object | None:
+        if seen := self._seen.get(plan.rewrite.label):
+            return seen
+        if plan.name:
+            return plan.live(self._api, plan.name)
+        if plan.rewrite.changed:
+            return next(self._api.items(plan.path, labelSelector=f"{RUN_LABEL}={plan.rewrite.label}"), None)
+        prefix = re.escape(name_of(plan.rewrite.original)[:_LONGEST_NAME_PREFIX])
+        printed = re.findall(rf"(?<![\w.-]){prefix}[a-z0-9]{{5}}(?![\w.-])", outcome.stdout.decode(errors="replace"))
+        namesakes = [
+            other for other in self._plans if name_of(other.rewrite.original) == name_of(plan.rewrite.original)
+        ]
+        name = [*dict.fromkeys(printed), *[""] * len(namesakes)][namesakes.index(plan)]
+        return plan.live(self._api, name)
+
+    def _fall_back(self, first: Outcome, absent: Sequence[Plan]) -> Outcome:
+        """After anything but a definite refusal, the workload may yet appear, and must not be submitted again."""
+        _, *errors = _ERROR_START.split(first.stderr)
+        refusals = [error for error in errors if _REFUSAL.match(error)]
+        if len(refusals) < len(absent) or any("(AlreadyExists)" not in error for error in {*errors} - {*refusals}):
+            return first
+        second = submit_objects(self._verb, self._arguments, [plan.rewrite.original for plan in absent])
+        for plan, refusal in zip(absent, refusals, strict=False):
+            plan.give_up(f"the cluster refuses it with our additions: {' '.join(refusal.split())}")
+        second.workloads = first.workloads + [(plan, live) for plan in absent if (live := self._find(plan, second))]
+        second.stdout = first.stdout + second.stdout
+        if len(errors) > len(absent):  # Other objects failed too.
+            second.code, second.stderr = first.code, first.stderr + second.stderr
+        if self._arguments.is_on("prune") and not second.code:
+            second.stderr += "Warning: nothing was pruned, since the first attempt failed\n"
+        return second

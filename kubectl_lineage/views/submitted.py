@@ -1,0 +1,57 @@
+"""What the user is told about a submission."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+
+from kubectl_lineage.cluster.arguments import GLOBAL_FLAGS, KubectlArguments
+from kubectl_lineage.cluster.planning import Plan
+from kubectl_lineage.cluster.submission import Outcome
+from kubectl_lineage.cluster.targets import typed_name
+from kubectl_lineage.manifest.fields import Object
+from kubectl_lineage.manifest.kinds import Kind, name_of
+from kubectl_lineage.manifest.load import Manifest
+from kubectl_lineage.manifest.rewrite import injection_of
+from kubectl_lineage.views.text import note, warn
+from pod_shim.masking import mask_text
+
+_CREDENTIAL_FLAGS = ("token", "password")
+
+
+def print_outcome(outcome: Outcome, manifests: Sequence[Manifest]) -> None:
+    """kubectl's own words, but for the name of its input."""
+    sys.stdout.buffer.write(outcome.stdout)
+    sys.stdout.flush()
+    if outcome.stderr:
+        names = ", ".join(manifest.name for manifest in manifests[:3]) + ", ..." * (len(manifests) > 3)
+        note(mask_text(outcome.stderr.replace('"STDIN"', f'"{names}"')))
+
+
+def print_warnings(plans: Iterable[Plan]) -> None:
+    warnings = []
+    for plan in plans:
+        name = typed_name(plan.kind, name_of(plan.rewrite.original))
+        if plan.rewrite.untraceable:
+            warnings.append(f"{name} is submitted unchanged and is not traced: {plan.rewrite.untraceable}")
+        else:
+            warnings += [*plan.warnings, *(f"{name}: {notice}" for notice in plan.rewrite.notices)]
+    for warning in dict.fromkeys(warnings):
+        warn(mask_text(warning))
+
+
+def explain_detaching(kind: Kind, workload: Object, arguments: KubectlArguments) -> None:
+    """Prints the command that fetches the record, and what will be lost if nobody runs it in time."""
+    if not (injection := injection_of(workload)):
+        return
+    name, namespace = typed_name(kind, workload["metadata"]["name"]), workload["metadata"]["namespace"]
+    flags = [flag for flag in arguments.without("namespace", *_CREDENTIAL_FLAGS).flags if flag.name in GLOBAL_FLAGS]
+    command = ["kubectl", "lineage", "attach", name, "-n", namespace, *(mask_text(str(flag)) for flag in flags)]
+    credentials = "".join(f", adding your --{flag}" for flag in _CREDENTIAL_FLAGS if arguments.last(flag))
+    note(f"{name} goes on in the cluster. Fetch its record with this command{credentials}:\n  {shlex.join(command)}")
+    if (cause := kind.deletes_pods(workload)) and not (injection.config.collector or injection.config.bundle_dir):
+        warn(
+            f"the record of {name} is kept only in its pods' logs, and is lost when they are deleted ({cause}).\n"
+            "Attach before that happens, or submit with --bundle-dir, or have the collector installed."
+        )
