@@ -22,6 +22,7 @@ from kubectl_lineage.cluster.keyring import keys_to_try
 from kubectl_lineage.cluster.origins import load_origin
 from kubectl_lineage.cluster.skeleton import failure_reason, new_run
 from kubectl_lineage.cluster.targets import typed_name
+from kubectl_lineage.errors import LineageError
 from kubectl_lineage.ingest import Ingest
 from kubectl_lineage.manifest.kinds import Kind, kind_of
 from kubectl_lineage.model import Origin, Run
