@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
+import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -20,7 +21,8 @@ from pod_shim.frames import find_sealed
 
 # The chart announces each collector here, the one namespace that every user may be allowed to read.
 ANNOUNCEMENTS = resource_path("v1", "configmaps", "kube-public")
-GREETING_PATIENCE = 1.0  # Seconds. A collector that hangs costs a submission no more than this.
+_GREETING_PATIENCE = 1.0  # Seconds. A collector that hangs costs a submission no more than this.
+_PATIENCE = {"POST": 3.0, "GET": 15.0}  # Submissions only post. Reading waits for the database.
 
 
 class CollectorError(LineageError):
@@ -69,10 +71,21 @@ class Collector:
         self._name = f"{namespace}/{service}"
         self._proxy = resource_path("v1", "services", namespace) + f"/https:{service}:https/proxy/v1"
         self._tokens: dict[str, str] = {}
+        self._opening = threading.Lock()
+        self._cannot_open: dict[str, CollectorError] = {}
         self._positions: dict[tuple[str, str, str], int] = {}
 
     def open_session(self, namespace: str, label: str, workload: str) -> Object:
-        """The session Secret, for the caller to create."""
+        """The session Secret, for the caller to create. Of many workloads, only the first waits for a failure."""
+        with self._opening:
+            if namespace not in self._tokens and namespace not in self._cannot_open:
+                try:
+                    with self._explained():
+                        self._tokens[namespace] = self._prove_rights(namespace)
+                except CollectorError as error:
+                    self._cannot_open[namespace] = error
+        if namespace in self._cannot_open:
+            raise self._cannot_open[namespace]
         with self._explained():
             body = json.dumps({"label": label, "workload": workload}).encode()
             session = json.loads(self._call("POST", namespace, "sessions", body))
@@ -102,10 +115,9 @@ class Collector:
 
     def _call(self, method: str, namespace: str, what: str, body: bytes | None = None, **query: Any) -> bytes:
         def call() -> bytes:
-            if namespace not in self._tokens:
-                self._tokens[namespace] = self._prove_rights(namespace)
+            token = self._tokens[namespace] = self._tokens.get(namespace) or self._prove_rights(namespace)
             path = f"{self._proxy}/namespaces/{namespace}/{what}"
-            return self._api.request(method, path, body, {TOKEN_HEADER: self._tokens[namespace]}, **query)
+            return self._api.request(method, path, body, {TOKEN_HEADER: token}, _PATIENCE[method], **query)
 
         try:
             return call()
@@ -116,11 +128,12 @@ class Collector:
 
     def _prove_rights(self, namespace: str) -> str:
         base = f"{self._proxy}/namespaces/{namespace}"
-        ticket = b"".join(self._api.stream(f"{base}/ticket", GREETING_PATIENCE))
+        ticket = self._api.request("GET", f"{base}/ticket", patience=_GREETING_PATIENCE)
         digest = hashlib.sha256(ticket).hexdigest()
         self._apply_proof(namespace, digest, {digest: ""})
         try:
-            return self._api.request("POST", f"{base}/access", None, {TOKEN_HEADER: ticket.decode()}).decode()
+            headers = {TOKEN_HEADER: ticket.decode()}
+            return self._api.request("POST", f"{base}/access", None, headers, _PATIENCE["POST"]).decode()
         finally:
             with contextlib.suppress(ApiError):  # A digest that stays behind is of no use to anyone.
                 self._apply_proof(namespace, digest, {})

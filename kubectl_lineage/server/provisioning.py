@@ -13,7 +13,7 @@ from pathlib import Path
 from nacl.public import PrivateKey
 from prometheus_client import Counter
 
-from kubectl_lineage.cluster.api import Api, ApiError, Object, resource_path
+from kubectl_lineage.cluster.api import Api, ApiError, resource_path
 from kubectl_lineage.cluster.collector import owned_session
 from kubectl_lineage.keys import encode_key
 from kubectl_lineage.manifest.objects import key_secret, session_secret, shim_config_map
@@ -24,6 +24,7 @@ from kubectl_lineage.shim import shim_files, shim_name
 # A namespace checked within this many seconds is not waited for. It is still checked again, behind the answer.
 _TRUSTED_FOR = 60
 _RECHECK_AFTER = 1
+_HEAD_START = 0.002  # For the answer, which would otherwise wait for the interpreter while a thread works.
 _LATE_FAILURES = Counter("lineage_webhook_late_failures", "Objects that could not be created after an answer.")
 
 
@@ -39,7 +40,7 @@ class Sessions:
 
 class Provisioner:
     def __init__(self, api: Api, sessions: Sessions | None, needs_key: bool) -> None:
-        self.shim = shim_name()
+        self._shim = shim_name()
         self._api, self._sessions, self._needs_key = api, sessions, needs_key
         self._checked_at: dict[str, float] = {}
         # Apart, so that a queue of sessions never delays a namespace.
@@ -47,26 +48,26 @@ class Provisioner:
 
     async def provide(self, namespace: str, label: str, workload: str) -> None:
         """The session is made behind the answer: a pod takes far longer to start, and uses its log until then."""
+        later = asyncio.get_running_loop().call_later
         age = time.monotonic() - self._checked_at.get(namespace, float("-inf"))
         if age > _TRUSTED_FOR:
             await asyncio.wrap_future(self._checking.submit(self._set_up, namespace))
         elif age > _RECHECK_AFTER:
             self._checked_at[namespace] = time.monotonic()
-            self._checking.submit(_logged, self._set_up, namespace)
+            later(_HEAD_START, self._checking.submit, _logged, self._set_up, namespace)
         if self._sessions:
-            self._opening.submit(
-                _logged, self._open_session, self._sessions, Grant("session", namespace, label, workload)
-            )
+            grant = Grant("session", namespace, label, workload)
+            later(_HEAD_START, self._opening.submit, _logged, self._open_session, self._sessions, grant)
 
     def _set_up(self, namespace: str) -> None:
+        config_maps, secrets = (resource_path("v1", plural, namespace) for plural in ("configmaps", "secrets"))
         try:
             # Whether the shim exists is asked by a dry run of an empty one, which saves sending it.
-            stub = {"kind": "ConfigMap", "metadata": {"name": self.shim}}
-            if self._create(namespace, stub, dryRun="All"):
-                self._create(namespace, shim_config_map(self.shim, shim_files()))
+            if self._api.ensure(config_maps, {"metadata": {"name": self._shim}}, dry_run=True):
+                self._api.ensure(config_maps, shim_config_map(self._shim, shim_files()))
             if self._needs_key:
                 key = PrivateKey.generate()  # Kept only by the Secret, and only if there is none yet.
-                self._create(namespace, key_secret(encode_key(key), encode_key(key.public_key)))
+                self._api.ensure(secrets, key_secret(encode_key(key), encode_key(key.public_key)))
         except ApiError:
             self._checked_at.pop(namespace, None)
             raise
@@ -75,17 +76,7 @@ class Provisioner:
     def _open_session(self, sessions: Sessions, grant: Grant) -> None:
         token = sessions.signer.issue(grant, sessions.lifetime)
         secret = session_secret(grant.label, token, certificate_authority(sessions.tls_dir), grant.namespace)
-        self._create(grant.namespace, owned_session(self._api, secret))
-
-    def _create(self, namespace: str, body: Object, **query: str) -> bool:
-        """False if it exists."""
-        try:
-            self._api.create(resource_path("v1", f"{body['kind'].lower()}s", namespace), body, **query)
-        except ApiError as error:
-            if error.status != 409:
-                raise
-            return False
-        return True
+        self._api.ensure(resource_path("v1", "secrets", grant.namespace), owned_session(self._api, secret))
 
 
 def _logged(step: Callable[..., None], *arguments: object) -> None:

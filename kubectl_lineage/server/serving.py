@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import logging
+import resource
 import socket
 import ssl
 import threading
@@ -77,6 +78,8 @@ def serve(app: Starlette, address: str, port: int, metrics_port: int, tls_dir: P
     except OSError as error:
         hint = "It must hold tls.crt, tls.key and ca.crt, in PEM."
         raise LineageError(f"cannot load the certificate in {tls_dir}: {error.strerror}", hint) from None
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # Each pod keeps a connection open.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     is_dual = not address and socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if is_dual or ":" in address else socket.AF_INET
     listener = socket.create_server((address, port), family=family, dualstack_ipv6=is_dual)

@@ -17,11 +17,11 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from kubectl_lineage.cluster.api import Api, Object, resource_path
-from kubectl_lineage.cluster.planning import installed_trainjob_schema
+from kubectl_lineage.cluster.api import Api, Object
+from kubectl_lineage.cluster.trainjobs import installed_runtime, installed_schema
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.manifest.fields import find, items_at
-from kubectl_lineage.manifest.injection import Injection
+from kubectl_lineage.manifest.injection import Injection, injection_for
 from kubectl_lineage.manifest.kinds import CRON_JOB, POD, TRAIN_JOB, Kind, find_kind, kind_of, name_of, reference
 from kubectl_lineage.manifest.objects import session_secret_name
 from kubectl_lineage.manifest.patch import json_patch
@@ -41,7 +41,7 @@ _SECONDS = Histogram("lineage_webhook_seconds", "Time to decide.", buckets=(0.00
 
 class Webhook:
     def __init__(self, api: Api, settings: Settings, sessions: Sessions | None, path_secret: str) -> None:
-        self._api, self._settings, self._path_secret = api, settings, path_secret
+        self._api, self._base, self._path_secret = api, injection_for(settings), path_secret
         self._collector = sessions.url if sessions else ""
         self._provisioner = Provisioner(api, sessions, needs_key=not settings.public_key)
 
@@ -91,15 +91,8 @@ class Webhook:
         return result
 
     def _injection(self, label: str) -> Injection:
-        settings = self._settings
-        return Injection(
-            settings.recorder_config(label)._replace(collector=self._collector),
-            self._provisioner.shim,
-            session_secret=session_secret_name(label) if self._collector else "",
-            runtime_image=settings.runtime_image,
-            s3_proxy=settings.s3_proxy,
-            s3_upstream=settings.s3_upstream,
-        )
+        config = self._base.config._replace(label=label, collector=self._collector)
+        return replace(self._base, config=config, session_secret=session_secret_name(label) if self._collector else "")
 
     async def _rewrite(self, workload: Object, namespace: str, injection: Injection) -> Rewrite:
         if kind_of(workload) is TRAIN_JOB:
@@ -108,10 +101,10 @@ class Webhook:
 
     def _for_trainjob(self, trainjob: Object, namespace: str, injection: Injection) -> Injection:
         """Never by guessing at the runtime, as the plugin may: a wrong guess would have the TrainJob refused."""
-        kind, name = runtime_reference(trainjob)
-        home = None if kind.startswith("Cluster") else namespace
-        runtime = self._api.get(resource_path(trainjob["apiVersion"], f"{kind.lower()}s", home, name))
-        schema = injection.trainjob_schema or installed_trainjob_schema(self._api) or self._settings.trainjob_schema
+        runtime = installed_runtime(self._api, trainjob, namespace)
+        if runtime is None:
+            raise LineageError(f"{' '.join(runtime_reference(trainjob))} cannot be read")
+        schema = installed_schema(self._api) or injection.trainjob_schema
         return replace(injection, trainjob_runtime=runtime, trainjob_schema=schema)
 
 

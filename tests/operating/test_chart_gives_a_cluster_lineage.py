@@ -1,0 +1,185 @@
+"""The packaged chart on the real cluster. The tests share one release, and leave it working."""
+
+import base64
+import hashlib
+import json
+import time
+
+import pytest
+
+from kubectl_lineage.cluster.api import Api
+from kubectl_lineage.cluster.arguments import Flag, KubectlArguments
+from kubectl_lineage.cluster.collector import CollectorError, find_collector
+from tests.support import chart
+from tests.support.cluster import TESTBED, eventually, job
+from tests.support.minio import NODE_ADDRESS
+from tests.support.plugin import files
+from tests.support.servers import postgresql, write_certificate
+
+# Writes one file, waits for the test's word, and writes another.
+TWO_STEPS = """
+import os, sys, time
+name = os.environ["NAME"] + os.environ.get("JOB_COMPLETION_INDEX", "")
+open(f"/data/{name}.first", "w").write(open("/data/input").read() + name)
+while not os.access(f"/data/{os.environ['NAME']}.go", os.F_OK):
+    time.sleep(0.1)
+open(f"/data/{name}.second", "w").write(name)
+"""
+
+
+@pytest.fixture(scope="module")
+def release(cluster, tmp_path_factory):
+    with chart.release(cluster, tmp_path_factory.mktemp("release")) as release:
+        release.home.claim("frames")
+        release.data = release.team.claim("data", {"input": "rows"})
+        release.values = {
+            "collector": {"sessionLifetime": "3s", "persistence": {"existingClaim": "frames"}},
+            "gc": {"enabled": True, "minAge": "0s"},
+            "rewrite": {"exclude": ["/data/*.go"], "hashBudget": 34359738368, "hooks": False},
+        }
+        release.install(**release.values)
+        yield release
+
+
+@pytest.fixture
+def namespace(release):
+    return release.team
+
+
+def two_steps(name, **spec):
+    return job(name, TWO_STEPS, claims=["data"], container={"env": [{"name": "NAME", "value": name}]}, **spec)
+
+
+def let_finish(release, name):
+    release.team.on_node("touch", f"{release.data}/{name}.go")
+
+
+def await_deletion(namespace, name):
+    eventually(lambda: not namespace.kubectl("get", "jobs,pods", f"--selector=job-name={name}", "-oname"))
+
+
+def assert_whole(record, *names):
+    written = {
+        f"/data/{name}.{step}": text + name for name in names for step, text in [("first", "rows"), ("second", "")]
+    }
+    hashes = {path: use["sha256"] for path, use in files(record, "outputs").items()}
+    assert hashes == {path: hashlib.sha256(text.encode()).hexdigest() for path, text in written.items()}
+    assert "/data/input" in files(record, "inputs")
+    assert (record["status"], record["gaps"], record["complete"]) == ("Succeeded", [], True)
+
+
+def test_plain_kubectl_is_recorded_past_the_session_the_pods_and_gc(release, namespace, klineage):
+    manifest = two_steps("ttl", ttlSecondsAfterFinished=0, completionMode="Indexed", completions=2, parallelism=2)
+    namespace.apply(manifest)
+    template = namespace.get("job/ttl")["spec"]["template"]
+    namespace.apply(manifest)
+    namespace.kubectl("apply", "--server-side", "--field-manager=gitops", "-f-", stdin=json.dumps(manifest))
+    assert namespace.get("job/ttl")["spec"]["template"] == template
+    assert '"hooks":false' in template["spec"]["containers"][0]["env"][-1]["value"]
+
+    session = f"secret/lineage-session-{template['metadata']['labels']['kubectl-lineage/run']}"
+    eventually(lambda: namespace.kubectl("get", session, "--ignore-not-found"))
+    token = base64.b64decode(namespace.get(session)["data"]["collector-token"]).decode()
+    assert token not in json.dumps(namespace.get("job/ttl"))
+    assert session not in klineage("gc", "--min-age=0").stdout
+    expires = json.loads(base64.urlsafe_b64decode(token.split(".")[1]))[-1]
+    eventually(lambda: time.time() > expires)
+    let_finish(release, "ttl")
+    await_deletion(namespace, "ttl")
+    assert release.metric("lineage_collector_renewals_total") >= 2
+
+    assert f"{session} deleted (dry run)" in klineage("gc", "--min-age=0", "--dry-run").stdout
+    assert namespace.kubectl("get", session)
+    release.home.kubectl("create", "job", "gc", "--from=cronjob/lineage-gc")
+    eventually(lambda: not namespace.kubectl("get", session, "--ignore-not-found"))
+    assert namespace.kubectl("get", "secret/lineage-key")
+
+    namespace.kubectl("create", "rolebinding", "editor", "--clusterrole=edit", "--user=editor")
+    klineage("attach", "job/ttl", "--as=editor")
+    assert_whole(klineage.json("show"), "ttl0", "ttl1")
+
+
+def test_reading_takes_rights_in_the_namespace_and_the_chart_reads_no_secret(release, namespace):
+
+    release.unlabelled.kubectl("create", "rolebinding", "neighbour", "--clusterrole=edit", "--user=neighbour")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", namespace.path)
+        api = Api(KubectlArguments((Flag("kubeconfig", namespace.kubeconfig), Flag("as", "neighbour"))))
+    collector = find_collector(api)
+    assert collector.runs(release.unlabelled.name, "absent") == []
+    with pytest.raises(CollectorError, match="forbidden"):
+        collector.runs(namespace.name, "ttl")
+    assert find_collector(api, "default") is None
+
+    for part in ("webhook", "collector", "gc"):
+        account = f"--as=system:serviceaccount:{release.home.name}:lineage-{part}"
+        rights = [line.split() for line in namespace.kubectl("auth", "can-i", "--list", account).splitlines()]
+        assert [right[-1] for right in rights if right[0] == "secrets"] == ["[create]"] * (part == "webhook")
+
+
+def test_apply_finds_the_collector_and_loses_nothing_when_it_is_killed(release, namespace, klineage, new_machine):
+    before = release.metric("lineage_collector_frames_total")
+    klineage("apply", "--detach", "-f-", stdin=json.dumps(two_steps("killed", ttlSecondsAfterFinished=0)))
+    eventually(lambda: release.metric("lineage_collector_frames_total") > before)
+    release.home.kubectl("delete", "pod", "--selector=app.kubernetes.io/component=collector", "--force")
+    release.await_ready()
+    let_finish(release, "killed")
+    await_deletion(namespace, "killed")
+    elsewhere = new_machine()
+    elsewhere("attach", "job/killed")
+    assert_whole(elsewhere.json("show"), "killed")
+
+
+def test_training_and_its_record_go_on_with_the_collector_or_the_webhook_down(release, namespace, klineage):
+    assert "LD_AUDIT" not in release.unlabelled.kubectl(
+        "create", "job", "plain", "--image=x", "--dry-run=server", "-oyaml"
+    )
+    try:
+        release.home.kubectl("scale", "deployment/lineage-collector", "--replicas=0")
+        eventually(lambda: release.collector("healthz") != "ok")
+        for name in ("admitted", "applied"):
+            let_finish(release, name)
+        namespace.apply(two_steps("admitted"))
+        applied = klineage("apply", "-f-", stdin=json.dumps(two_steps("applied")))
+        assert "going on without the collector" in applied.stderr
+        assert_whole(klineage.json("show", "job/applied"), "applied")
+        klineage("attach", "job/admitted")
+        assert_whole(klineage.json("show", "job/admitted"), "admitted")
+
+        release.home.kubectl("scale", "deployment/lineage-webhook", "--replicas=0")
+        eventually(lambda: not release.instruments())
+        namespace.apply(job("untraced", "print('trained')"))
+        namespace.kubectl("wait", "job/untraced", "--for=condition=Complete", "--timeout=200s")
+        assert namespace.kubectl("logs", "job/untraced") == "trained\n"
+    finally:
+        release.home.kubectl("scale", "deployment", "--all", "--replicas=1")
+        release.await_ready()
+
+
+def test_an_upgrade_keeps_what_was_generated(release):
+    def generated():
+        return [release.home.get(f"secret/lineage-{name}")["data"] for name in ("tls", "signing", "admission")]
+
+    before = generated()
+    release.install(**release.values)
+    assert generated() == before
+
+
+def test_two_replicas_share_postgresql_behind_a_supplied_certificate(cluster, tmp_path, lineage):
+    with postgresql(NODE_ADDRESS, [TESTBED, "exec"]) as url, chart.release(cluster, tmp_path) as own:
+        write_certificate(tmp_path, f"lineage-collector.{own.home.name}.svc")
+        own.home.kubectl("create", "secret", "tls", "ours", f"--cert={tmp_path}/tls.crt", f"--key={tmp_path}/tls.key")
+        own.home.kubectl("create", "secret", "generic", "database", "--from-file=url=/dev/stdin", stdin=url)
+        tls = {"mode": "secret", "secretName": "ours", "caBundle": (tmp_path / "ca.crt").read_text()}
+        own.install(tls=tls, collector={"replicas": 2, "databaseSecret": "database"}, webhook={"enabled": False})
+        own.data = own.team.claim("data", {"input": "rows"})
+        let_finish(own, "shared")
+        lineage.env |= {"KUBECONFIG": own.team.kubeconfig, "PATH": own.team.path}
+        lineage("apply", "-f-", stdin=json.dumps(two_steps("shared")))
+        followed = lineage.json("show")
+        assert_whole(followed, "shared")
+        assert own.team.kubectl("logs", "job/shared") == ""
+        own.team.kubectl("delete", "job/shared", "--cascade=foreground")
+        lineage.env["KUBECTL_LINEAGE_STORE"] = str(tmp_path / "empty-store")
+        lineage("attach", "job/shared")
+        assert_whole(lineage.json("show", followed["id"]), "shared")
