@@ -10,15 +10,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from big_store import build
 from nacl.public import PrivateKey, SealedBox
 
-from pod_shim.frames import Frame, Source, pack, to_line
+from pod_shim.frames import MAX_LINE, Frame, Source, pack, to_line
 
 PLUGIN = os.environ.get("LINEAGE_TEST_PLUGIN") or str(Path(sys.executable).with_name("kubectl-lineage"))
 FILES = int(os.environ.get("FILES", 1_000_000))
 RUNS = int(os.environ.get("RUNS", 10_000))
-FILES_A_FRAME = 50
+FILES_A_FRAME = 35
 
 
 def write_log(path: Path, label: str, key: PrivateKey) -> None:
@@ -49,7 +48,7 @@ def write_log(path: Path, label: str, key: PrivateKey) -> None:
 
     with path.open("wb") as log:
         for number, records in enumerate(batches()):
-            log.write(to_line(box.encrypt(pack(Frame(source, number, records)))))
+            assert log.write(to_line(box.encrypt(pack(Frame(source, number, records))))) <= MAX_LINE
 
 
 def measure(store: Path, *arguments: object) -> tuple[float, float, float]:
@@ -82,7 +81,7 @@ def main(scratch: Path, big: Path) -> None:
     report(f"`show` of {FILES:,} files", store, "show")
     report(f"`show -o json` of {FILES:,} files", store, "show", "-o", "json", repeats=1)
     report("`delete` of both runs", store, "delete", "--all", repeats=1)
-    build(big, RUNS).db.close()
+    subprocess.run([sys.executable, Path(__file__).with_name("big_store.py"), big, str(RUNS)], check=True)
     for arguments in ("runs", "runs -o json", "runs -l stage=tune --since 1d", "show", "show job/train-7 -o json"):
         report(f"`{arguments}` among {RUNS:,} runs ({size(big):.0f} MiB)", big, *arguments.split())
 

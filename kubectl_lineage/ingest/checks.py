@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
-from itertools import chain, groupby
+from itertools import chain, groupby, repeat
 from typing import Any
 
 from kubectl_lineage.model import MAX_INTEGER
@@ -20,24 +20,25 @@ Checked = dict[str, Any]  # A record that passed.
 
 MAX_RECORD = MAX_UNPACKED // 2  # As JSON. Leaves room to send it again in a frame of our own.
 _MAX_PATH = 16384
-_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # The rest stand for bytes that are not UTF-8.
-_HEX = re.compile("[0-9a-f]*")
+_SURROGATE = "[\ud800-\udc7f\udd00-\udfff]"  # The rest stand for bytes that are not UTF-8.
 
 
 def _all(kind: type, column: Column) -> bool:
     return set(map(type, column)) <= {kind}
 
 
-def _text(longest: int, pattern: str = "") -> Check:
+def _text(longest: int) -> Check:
     def check(column: Column) -> bool:
         if not _all(str, column) or max(map(len, column), default=0) > longest:
             return False
         joined = "".join(column)
-        if "\0" in joined or (not joined.isascii() and _SURROGATE.search(joined)):
-            return False
-        return not pattern or all(re.fullmatch(pattern, value) for value in set(column))
+        return "\0" not in joined and (joined.isascii() or not re.search(_SURROGATE, joined))
 
     return check
+
+
+def _matching(pattern: str) -> Check:
+    return lambda column: _all(str, column) and all(re.fullmatch(pattern, value) for value in set(column))
 
 
 def _integer(lowest: int) -> Check:
@@ -45,7 +46,7 @@ def _integer(lowest: int) -> Check:
 
 
 def _optional(check: Check) -> Check:
-    return lambda column: check([value for value in column if value is not None])
+    return lambda column: check([value for value in column if value is not None] if None in column else column)
 
 
 def _list_of(check: Check) -> Check:
@@ -69,8 +70,18 @@ def _paths(column: Column) -> bool:
     return _text(_MAX_PATH)(column) and (not column or "/" <= min(column) <= max(column) < "0")
 
 
+def _uris(column: Column) -> bool:
+    return _text(_MAX_PATH)(column) and _matching("(?s)[a-z0-9]+:/.*")(column)
+
+
+def _short(column: Column) -> bool:
+    return _text(2048)(column) and "".join(column).isprintable()
+
+
 def _digests(column: Column) -> bool:
-    return _all(str, column) and set(map(len, column)) <= {64} and bool(_HEX.fullmatch("".join(column)))
+    if not _all(str, column) or set(map(len, column)) - {64}:
+        return False
+    return not "".join(column).encode(errors="replace").translate(None, b"0123456789abcdef")
 
 
 def _ranges(column: Column) -> bool:
@@ -78,27 +89,25 @@ def _ranges(column: Column) -> bool:
 
 
 _TEXT = _text(MAX_RECORD)
-_NAME = _text(512, "[ -~]*")
-_WORD = _text(256, "[!-~]+")
-_URI = _text(_MAX_PATH, "(?s)[a-z0-9]+:/.*")
-_SIDE = _text(3, "in|out")
+_NAME = _matching("[ -~]{0,512}")
+_WORD = _matching("[!-~]{1,256}")
+_SIDE = _matching("in|out")
 _COUNT = _integer(0)
 _TIME = _integer(-MAX_INTEGER)
-_SHORT = _text(2048, "[^\udc80-\udcff]*")
 _VERSION = {"size": _optional(_COUNT), "modified": _optional(_TIME), "at": _TIME, "sha256": _optional(_digests)}
 
 # A field that is missing counts as null. Fields and types that are not listed are dropped.
 _FIELDS: dict[str, dict[str, Check]] = {
     "start": {
         "at": _TIME,
-        "pod": _SHORT,
+        "pod": _short,
         "namespace": _NAME,
         "workload": _NAME,
         "labels": _mapping,
         "command": _list_of(_TEXT),
         "environment": _mapping,
         "cwd": _TEXT,
-        "mounts": _list_of(_pair(_paths, _URI)),
+        "mounts": _list_of(_pair(_paths, _uris)),
         "tasks": _optional(_COUNT),
     },
     "environment": {"variables": _mapping},
@@ -108,17 +117,17 @@ _FIELDS: dict[str, dict[str, Check]] = {
         "version": _COUNT,
         "path": _paths,
         **_VERSION,
-        "unhashed": _optional(_SHORT),
-        "state": _text(10, "current|superseded|withdrawn"),
+        "unhashed": _optional(_short),
+        "state": _matching("current|superseded|withdrawn"),
     },
     "object": {
         "scope": _NAME,
         "side": _SIDE,
-        "uri": _URI,
+        "uri": _uris,
         **_VERSION,
-        "endpoint": _optional(_SHORT),
-        "etag": _optional(_SHORT),
-        "version_id": _optional(_SHORT),
+        "endpoint": _optional(_short),
+        "etag": _optional(_short),
+        "version_id": _optional(_short),
         "checksums": _mapping,
         "ranges": _optional(_list_of(_ranges)),
         "widened": _optional(lambda column: _all(bool, column)),
@@ -167,7 +176,7 @@ def records_of(kind: str, columns: Columns) -> list[Checked]:
 
 
 def _columns(kind: str, records: list[Checked]) -> Columns | None:
-    columns = {name: [record.get(name) for record in records] for name in _FIELDS[kind]}
+    columns = {name: list(map(dict.get, records, repeat(name))) for name in _FIELDS[kind]}
     if not all(check(columns[name]) for name, check in _FIELDS[kind].items()):
         return None
     if kind != "file" and any(len(json.dumps(record)) > MAX_RECORD for record in records_of(kind, columns)):

@@ -11,7 +11,7 @@ from kubectl_lineage.errors import LineageError
 from kubectl_lineage.ingest.checks import checked_records, records_of
 from kubectl_lineage.ingest.ingest import Ingest, wrong_key
 from kubectl_lineage.ingest.ledger import stored_ledger
-from kubectl_lineage.ingest.staging import read_frame
+from kubectl_lineage.ingest.staging import read_frame, read_source
 from kubectl_lineage.ingest.workloads import is_later, workload_of
 from kubectl_lineage.keys import unseal
 from kubectl_lineage.model import Run, Workload, run_id
@@ -43,12 +43,14 @@ class LooseFrames:
         """Whether a key opened it."""
         plain = unseal(sealed, self.keys)
         self.unopened += plain is None
-        if plain and (frame := read_frame(plain)):
+        if plain and (source := read_source(plain)):
             self.opened += 1
-            pod = frame.source.label, frame.source.pod_uid
+            pod = source.label, source.pod_uid
             self._db.execute("INSERT INTO frames VALUES (?, ?, ?)", (*pod, plain))
             self._db.execute("INSERT OR IGNORE INTO pods VALUES (?, ?, NULL, NULL)", pod)
-            self._note_start(frame)
+            query = "SELECT 1 FROM pods WHERE label = ? AND pod = ? AND workload IS NULL"
+            if self._db.execute(query, pod).fetchone() and (frame := read_frame(plain)):
+                self._note_start(frame)
         return plain is not None
 
     def save(
@@ -80,7 +82,7 @@ class LooseFrames:
                 (start,) = records_of(kind, columns)
                 workload = json.dumps(workload_of(start, frame.source.pod_uid), default=to_plain)
                 self._db.execute(
-                    "UPDATE pods SET workload = ?, started = ? WHERE label = ? AND pod = ? AND workload IS NULL",
+                    "UPDATE pods SET workload = ?, started = ? WHERE label = ? AND pod = ?",
                     (workload, start["at"], frame.source.label, frame.source.pod_uid),
                 )
 

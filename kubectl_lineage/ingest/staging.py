@@ -4,34 +4,34 @@ from __future__ import annotations
 
 import json
 import sqlite3
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import count, repeat
+from itertools import count
 
 from kubectl_lineage.ingest.checks import Columns, checked_records, is_well_addressed, records_of
 from kubectl_lineage.ingest.streams import Stream, TaskKey, stream_name
-from kubectl_lineage.store.listings import to_blob
+from kubectl_lineage.store.listings import insert_columns, to_blob
 from kubectl_lineage.store.store import SeenIn
-from pod_shim.frames import Frame, unpack
+from pod_shim.frames import Frame, Source, unpack
 
 # For all that is not files: streams, Ray tasks, gaps. Enough for about 200,000 Ray tasks.
 MEMORY_BUDGET = 160 << 20
 _STREAM_COST, _FRAME_COST = 2000, 100
 
-_SCHEMA = """
+_FILE_KEY = ("stream", "scope", "side", "version")
+_FILE_COLUMNS = (*_FILE_KEY, "number", "path", "sha256", "size", "modified", "at", "unhashed", "state")
+_SCHEMA = f"""
     PRAGMA journal_mode = OFF;
     PRAGMA cache_size = -32768;
     CREATE TABLE frames (stream, number, plain);
-    CREATE TABLE files (
-        stream, scope, side, version, number, path, sha256, size, modified, at, unhashed, state,
-        PRIMARY KEY (stream, scope, side, version)
-    ) WITHOUT ROWID;
+    CREATE TABLE files ({", ".join(_FILE_COLUMNS)}, PRIMARY KEY ({", ".join(_FILE_KEY)})) WITHOUT ROWID;
     CREATE TABLE objects (stream, scope, side, uri, identity, at, size, record);
     CREATE INDEX objects_by_stream ON objects (stream, scope, side);
     BEGIN;
 """
 _ADD_FILE = """
-    INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (stream, scope, side, version) DO UPDATE
+    INSERT INTO files VALUES ({}) ON CONFLICT (stream, scope, side, version) DO UPDATE
     SET (number, path, sha256, size, modified, at, unhashed, state) = (excluded.number, excluded.path,
         excluded.sha256, excluded.size, excluded.modified, excluded.at, excluded.unhashed, excluded.state)
     WHERE excluded.number >= number
@@ -44,6 +44,16 @@ def read_frame(plain: bytes) -> Frame | None:
     except ValueError:
         return None
     return frame if is_well_addressed(frame) else None
+
+
+def read_source(plain: bytes) -> Source | None:
+    """Unpacks only the start of the frame."""
+    try:
+        head = zlib.decompressobj().decompress(plain, 2048).decode(errors="replace")
+        source = Source(*json.JSONDecoder().raw_decode(head, 1)[0])
+    except (ValueError, TypeError, RecursionError, zlib.error):
+        return None
+    return source if is_well_addressed(Frame(source, 0, [])) else None
 
 
 class Staging:
@@ -100,14 +110,9 @@ class Staging:
         return files, int(size)
 
     def _add_files(self, stream: Stream, number: int, columns: Columns) -> None:
-        rows = zip(
-            repeat(stream.key),
-            *(columns[name] for name in ("scope", "side", "version")),
-            repeat(number),
-            map(to_blob, columns["path"]),
-            *(columns[name] for name in ("sha256", "size", "modified", "at", "unhashed", "state")),
-        )
-        self.db.executemany(_ADD_FILE, rows)
+        rows = len(columns["path"])
+        columns |= {"stream": [stream.key] * rows, "number": [number] * rows, "path": [*map(to_blob, columns["path"])]}
+        insert_columns(self.db, _ADD_FILE, [columns[name] for name in _FILE_COLUMNS])
 
     def _add_objects(self, stream: Stream, columns: Columns) -> None:
         for record in records_of("object", columns):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 _MAX_OPENED = 16  # A folder with more names than this stays one line.
 _MAX_NODES = 20_000
+_MAX_DEPTH = 40
 
 
 class Line(NamedTuple):
@@ -35,19 +36,28 @@ class _Folder:
         return not self.crowded
 
     def close(self) -> None:
+        self.files, self.size, self.unhashed = self.totals()
         self.crowded, self.folders, self.lines = True, {}, []
+
+    def totals(self) -> tuple[int, int, int]:
+        """Files, bytes and files with no hash, here and below."""
+        files, size, unhashed = zip(
+            (self.files, self.size, self.unhashed), *(each.totals() for each in self.folders.values()), strict=True
+        )
+        return sum(files), sum(size), sum(unhashed)
 
 
 def fold(files: Iterable[tuple[str, int | None, str | None]], max_lines: int = 30) -> list[Line]:
     """`files` are URI, size and hash. Memory stays bounded, however many there are."""
-    top = _Folder("")
+    top = folder = _Folder("")
     nodes, directory = 0, None
     for uri, size, digest in files:
-        if (parent := uri[: uri.rfind("/") + 1]) != directory:
+        is_beside_last = directory is not None and folder.crowded and uri.startswith(folder.uri)
+        if not is_beside_last and (parent := uri[: uri.rfind("/") + 1]) != directory:
             directory, folder = parent, top
-            for name in _steps(parent):
+            for depth, name in enumerate(_steps(parent)):
                 if name not in folder.folders:
-                    if nodes > _MAX_NODES and folder is not top:
+                    if (nodes > _MAX_NODES and depth) or depth > _MAX_DEPTH:
                         folder.close()
                     if folder is not top and not folder.has_room():
                         break
@@ -56,11 +66,9 @@ def fold(files: Iterable[tuple[str, int | None, str | None]], max_lines: int = 3
                 folder = folder.folders[name]
                 if folder.crowded:
                     break
-            above = list(_path_to(top, folder.uri))
-        for each in above:
-            each.files += 1
-            each.size += size or 0
-            each.unhashed += digest is None
+        folder.files += 1
+        folder.size += size or 0
+        folder.unhashed += digest is None
         if not folder.crowded and folder.has_room():
             folder.lines.append(Line(uri, 1, size or 0, digest, int(digest is None)))
     return sorted(_open_smallest(top, max_lines), key=lambda line: line.uri)
@@ -75,19 +83,14 @@ def _steps(directory: str) -> list[str]:
     return names
 
 
-def _path_to(top: _Folder, uri: str) -> Iterator[_Folder]:
-    for name in _steps(uri):
-        top = top.folders[name]
-        yield top
-
-
 def _open_smallest(top: _Folder, max_lines: int) -> Iterator[Line]:
     shown = len(top.folders) + len(top.lines)
     waiting = [(0, "", top)]
     while waiting:
         added, _, folder = heapq.heappop(waiting)
         if folder.crowded or (added and shown + added > max_lines):
-            yield Line(folder.uri, folder.files, folder.size, None, folder.unhashed)
+            files, size, unhashed = folder.totals()
+            yield Line(folder.uri, files, size, None, unhashed)
             continue
         shown += added
         yield from folder.lines
@@ -99,6 +102,8 @@ def shorten(lines: Sequence[Line], max_lines: int) -> list[Line]:
     """Folds the deepest folders first. Lines of different volumes are never joined, so more may remain."""
     result = list(lines)
     for depth in range(max(len(_steps(line.uri)) for line in lines), 0, -1):
+        if len(result) <= max_lines:
+            break
         folders: dict[str, list[Line]] = {}
         for line in result:
             folders.setdefault("".join(_steps(line.uri)[:depth]), []).append(line)

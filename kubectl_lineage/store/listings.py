@@ -10,9 +10,9 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from hashlib import sha256
-from itertools import takewhile
+from itertools import compress, takewhile
 from operator import eq
-from typing import Any
+from typing import Any, NamedTuple
 
 from kubectl_lineage.model import MAX_INTEGER, FileUse, Side
 
@@ -22,11 +22,28 @@ FILE_USE_COLUMNS = "uri, path, sha256, size, modified, used, endpoint, etag, ver
 _USUAL_LISTING = 1024
 _LONGEST_LISTING = 4096
 _NO_TIME = -(2**63)
-_Place = tuple[str | None, bytes | None, int]  # endpoint, path_prefix and uri_cut.
 _FIND_VERSION = """
     SELECT key FROM versions INDEXED BY versions_by_uri
     WHERE uri = ? AND sha256 IS ? AND size IS ? AND modified IS ? AND etag IS ? AND version_id IS ? AND details IS ?
 """
+
+
+class _Place(NamedTuple):
+    """What the files of one use share. After these prefixes, a file's URI and its path are the same."""
+
+    endpoint: str | None
+    uri_prefix: str
+    path_prefix: str | None
+
+
+def insert_columns(db: sqlite3.Connection, statement: str, columns: Sequence[Sequence[Any]]) -> None:
+    """`{}` in the statement stands for a row. Python binds None and bytes five times slower than other values."""
+    is_bound = [column.count(None) < len(column) for column in columns]
+    bound = [
+        [value and bytearray(value) for value in column] if type(column[0]) is bytes else column
+        for column in compress(columns, is_bound)
+    ]
+    db.executemany(statement.format(", ".join("?" if each else "NULL" for each in is_bound)), zip(*bound, strict=True))
 
 
 def to_blob(name: str) -> bytes:
@@ -72,14 +89,15 @@ def write_uses(db: sqlite3.Connection, task: int, side: Side, uses: Iterable[Fil
     """A listing ends at names that their own checksum picks, so one new file changes one listing."""
     versions: list[tuple[Any, ...]] = []
     times: list[int] = []
-    place: _Place = (None, None, 0)
+    endpoint, uri_prefix, path_prefix = place = _Place(None, "", None)
     for use in uses:
-        uri, path = to_blob(use.uri), use.path and to_blob(use.path)
-        endpoint, prefix, cut = place
-        fits = use.endpoint == endpoint and (path == prefix + uri[cut:] if prefix is not None else path is None)
+        uri = use.uri.encode("utf-8", "surrogateescape")
+        path = None if path_prefix is None else path_prefix + use.uri[len(uri_prefix) :]
+        fits = use.path == path and use.endpoint == endpoint and use.uri.startswith(uri_prefix)
         if not fits or zlib.crc32(uri) % _USUAL_LISTING == 0 or len(versions) == _LONGEST_LISTING:
             _write_listing(db, task, side, place, versions, times)
-            versions, times, place = [], [], _place(use.endpoint, uri, path or None)
+            endpoint, uri_prefix, path_prefix = place = _place(use)
+            versions, times = [], []
         digest = use.sha256 and bytes.fromhex(use.sha256)
         details = None
         if use.unhashed or use.checksums or use.byte_ranges or use.ambiguous_writer:
@@ -115,11 +133,11 @@ def _unpack_times(times: bytes) -> Sequence[int]:
     return array("q", zlib.decompress(times))
 
 
-def _place(endpoint: str | None, uri: bytes, path: bytes | None) -> _Place:
-    if path is None:
-        return endpoint, None, 0
-    shared = sum(takewhile(bool, map(eq, reversed(uri), reversed(path))))
-    return endpoint, path[: len(path) - shared], len(uri) - shared
+def _place(use: FileUse) -> _Place:
+    if use.path is None:
+        return _Place(use.endpoint, "", None)
+    shared = sum(takewhile(bool, map(eq, reversed(use.uri), reversed(use.path))))
+    return _Place(use.endpoint, use.uri[: len(use.uri) - shared], use.path[: len(use.path) - shared])
 
 
 def _write_listing(
@@ -127,7 +145,7 @@ def _write_listing(
 ) -> None:
     if not versions:
         return
-    written = side != "inputs"
+    written = int(side != "inputs")
     digest = sha256(marshal.dumps((written, versions), 2)).digest()  # Format 2 does not depend on object identity.
     if known := db.execute("SELECT key FROM listings WHERE digest = ?", [digest]).fetchone():
         listing = known[0]
@@ -136,14 +154,15 @@ def _write_listing(
         _write_entries(db, listing, written, versions)
     size = min(sum(version[2] or 0 for version in versions), MAX_INTEGER)
     packed = zlib.compress(array("q", times).tobytes(), 1)
-    row = (task, side, listing, *place, len(versions), size, packed)
+    prefix = None if place.path_prefix is None else to_blob(place.path_prefix)
+    row = (task, side, listing, place.endpoint, prefix, len(to_blob(place.uri_prefix)), len(versions), size, packed)
     db.execute("INSERT INTO uses VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
 
-def _write_entries(db: sqlite3.Connection, listing: int | None, written: bool, versions: list[tuple[Any, ...]]) -> None:
-    insert = "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
-    uris = [version[0] for version in versions]
-    if db.execute("SELECT 1 FROM versions WHERE uri BETWEEN ? AND ?", (min(uris), max(uris))).fetchone():
+def _write_entries(db: sqlite3.Connection, listing: int | None, written: int, versions: list[tuple[Any, ...]]) -> None:
+    columns = list(zip(*versions, strict=True))
+    if db.execute("SELECT 1 FROM versions WHERE uri BETWEEN ? AND ?", (min(columns[0]), max(columns[0]))).fetchone():
+        insert = "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
         keys = [
             known[0] if (known := db.execute(_FIND_VERSION, row).fetchone()) else db.execute(insert, row).lastrowid
             for row in versions
@@ -152,7 +171,7 @@ def _write_entries(db: sqlite3.Connection, listing: int | None, written: bool, v
         db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?)", entries)
     else:
         (first,) = db.execute("SELECT coalesce(max(key), 0) + 1 FROM versions").fetchone()
-        db.executemany(insert, versions)
+        insert_columns(db, "INSERT INTO versions VALUES (NULL, {})", columns)
         db.execute(
             "INSERT INTO entries SELECT :listing, key - :first, key, :written FROM versions WHERE key >= :first",
             {"listing": listing, "first": first, "written": written},

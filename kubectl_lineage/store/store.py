@@ -193,12 +193,15 @@ class Store:
 
     def _save_overview(self, key: int, run: Run) -> None:
         query = """
-            SELECT uri, size, lower(nullif(hex(sha256), '')) FROM versions WHERE key IN (
+            SELECT uri, size, sha256 FROM versions WHERE key IN (
                 SELECT version FROM entries WHERE listing IN (
                     SELECT listing FROM tasks JOIN uses ON task = tasks.key WHERE run = ? AND side = ?))
         """
         overview = {
-            side: fold((from_blob(uri), size, digest) for uri, size, digest in self.db.execute(query, (key, side)))
+            side: fold(
+                (from_blob(uri), size, digest and digest.hex())
+                for uri, size, digest in self.db.execute(query, (key, side))
+            )
             for side in SIDES
         }
         self.db.execute("UPDATE run_details SET overview = ? WHERE run = ?", (json.dumps(overview), key))
