@@ -1,7 +1,6 @@
 """Hides secrets in command lines, scripts, URLs and environments, and leaves ordinary settings readable.
 
-A value is hidden for the name it is given or for its own shape. Every pattern runs in linear time, and masking
-masked text changes nothing.
+A value is hidden for its name, its place or its own shape. Every pattern runs in linear time.
 """
 
 from __future__ import annotations
@@ -9,171 +8,134 @@ from __future__ import annotations
 import re
 from typing import Iterator, Mapping, Sequence
 
+from pod_shim.secret_names import CERTAIN, hides_nothing, is_secret, suspicion
+
 MASK = "***"
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_ALWAYS_SECRET = re.compile(r"(?:pass(?:word|wd|phrase)|secret|credential|(?:api|access|private|account)key)s?$")
-_SECRET_WORDS = frozenset(
-    {"pass", "pw", "pwd", "pat", "auth", "authorization", "bearer", "cookie", "creds", "dsn", "jwt", "sas", "sig"}
-    | {"signature", "webhook"}
-)
-# After one of these, "token" is a piece of text, "key" an index and "pass" a sweep over the data.
-_ORDINARY_BEFORE = frozenset(
-    "bos eos pad unk sep cls mask eot eod start end stop special image video audio class max min num per first last "  # noqa: SIM905
-    "new next think input output label text prompt completion response question answer target source metric json "
-    "sort group partition primary foreign cache object column data dataset split id index chat message messages "
-    "public topology feature hash row state model forward backward single multi second one two use no".split()
-)
-# A name that ends in one of these says where a secret is or how it is used.
-_ABOUT_A_SECRET = frozenset(
-    "name names file path dir directory ref id ids type mode method provider length len size count limit budget "  # noqa: SIM905
-    "ttl timeout expiry expiration seconds enabled env var field prefix format region namespace class policy "
-    "level rate ratio prob dropout dim weight loss index column endpoint host port user username".split()
-)
-_NOT_A_SECRET = re.compile(r"(?i:true|false|yes|no|on|off|none|null)?|\$\w+|\$\{\w+\}|\$\(\w+\)|<\|?/?\w{1,16}\|?>")
-
 _SHAPES = re.compile(
-    r"(?<![A-Za-z0-9_-])(?:"
-    r"(?:hf|api_org|gh[pousr]|github_pat|npm|wandb_v1|dckr_pat|gsk|r8|[sr]k_(?:live|test))_(?=\w*?[A-Z\d])"
+    r"(?<![\w-])(?:"
+    r"(?:hf|api_org|gh[pousr]|github_pat|npm|wandb_v1|dckr_pat|gsk|r8|[sr]k_(?:live|test))_"
     r"(?:[A-Za-z0-9]{1,30}_)?[A-Za-z0-9]{20}\w*"
-    r"|(?:glpat|xox[a-z]|nvapi|pypi|sk|xai)-(?=[\w-]*?[A-Z\d])(?=[\w-]*?[A-Za-z0-9]{16})[\w-]{20,}"
+    r"|(?:glpat|xox[a-z]|nvapi|pypi|sk|xai)-(?=[\w-]*?[A-Za-z0-9]{16})[\w-]{20,}"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}|dapi[0-9a-f]{32}|ya29\.[\w-]{20,}"
     r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
 )
 # In each of these, group 1 is the secret.
 _PLACES = [
-    re.compile(r"://([^\s/?#@:'\"]*:(?!\d+/)(?:(?!://)[^\s'\"]){0,256}?|[^\s/?#'\"]+)@(?=[^\s/@'\"]*(?:[\s/'\"]|$))"),
-    re.compile(r"(?i)authorization[\"']?[ \t]*[:=][ \t]*\\?[\"']?(?:(?:basic|bearer|token|\w*key) +)?([^\s'\"\\]+)"),
-    re.compile(r"\bBearer +([\w.~+/=-]{8,})"),
-    re.compile(r"(?i)[\"'](?:set-)?cookie: *([^\n'\"]+)"),
-    re.compile(r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]+)"),
-    re.compile(r"(?<!\S)(?:-u|--user|--proxy-user)[ =][\"']?[^\s:'\"]+:(?!//|\d+\s)([^\s'\"]+)"),
-    re.compile(r"\bwandb +login +(?:--\S+ +){0,4}[\"']?(\w[\w-]{19,})"),
-    re.compile(r"\b(?:login|sshpass|mysql\w{0,5}) (?:[^\n;&|]{0,200}? )?-p ?[\"']?([^\s'\"]+)"),
-    re.compile(r"\bmc +(?:alias +set|config +host +add)(?: +\S+){3} +[\"']?([^\s'\"]+)"),
+    # A URL's user and password. Before the @ of Azure's wasbs and abfss stands a container.
+    r"://((?!\d+/)[^\s/?#@:'\"]*:(?!\d+/)(?:(?!://)[^\s'\"]){0,256}?)@(?=[^\s/@'\"]*(?:[\s/'\"]|$))",
+    r"(?<!wasbs)(?<!wasb)(?<!abfss)(?<!abfs)(?<!ssh)://([^\s/?#'\"]+)@",
+    r"(?i)authorization\\?[\"']?[ \t]*[:=][ \t]*\\?[\"']?(?:(?:basic|bearer|token|(?:api)?key) +)?([^\s'\"\\]+)",
+    r"\bBearer +([\w.~+/=-]{8,})",
+    r"(?i)[\"'](?:set-)?cookie: *([^\n'\"]+)",
+    r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]+)",
+    r"(?<!\S)(?:-u|--user|--proxy-user)[ =][\"']?(?!\d+:)[^\s:'\"]+:(?!//)([^\s'\"]+)",
+    r"\bwandb +login +(?:--\S{1,200} +){0,4}[\"']?(\w[\w-]{19,})",
+    r"\b(?:login|sshpass|mysql\w{0,5}) (?:[^\n;&|]{0,200}? )?-p ?[\"']?([^\s'\"]+)",
+    r"\becho +(?:-n +)?[\"']?([^\s'\"|]+)[\"']? *\|[^\n|;]{0,200}?(?:-stdin|--with-token)",
+    r"\bmc +(?:alias +set|config +host +add)(?: +\S+){3} +[\"']?([^\s'\"]+)",
 ]
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----((?:[\w\s+/=\\:,]|-(?!-))*)")
-# NAME=, NAME:, "NAME":, ["NAME"] =, --NAME and a space, or the same with a comma in a list of arguments.
+_FLAG = r"--?[A-Za-z][\w.-]*|aws_\w+"
+# Each way to name a value. The value starts where the match ends.
 _NAMED = re.compile(
-    r"(?<![\w.-])(?:(?P<name>[\w.-]+)(?:\\?[\"']\]?)?(?P<sign>[ \t]*=(?!=)|:(?=[ \t\"'\\]))"
-    r"|(?P<flag>--?[A-Za-z][\w.-]*|aws_\w+)(?:[\"'],\s*(?=[\"'][^-])|(?:[ \t]|\\\r?\n)+(?![\s\\-])))"
+    r"(?<![\w.-])(?:"
+    r"name\\?[\"']?: *\\?[\"']?(?P<variable>[\w.-]+)\\?[\"']?,?\s*\\?[\"']?value\\?[\"']?:[ \t]*"
+    r"|(?P<assigned>[\w.-]+)(?:\\?[\"']\]?)?(?:=|[ \t]+=(?!=)[ \t]*)(?!=)"
+    r"|(?P<field>[\w.-]+)(?:\\?[\"']:[ \t]*|:[ \t]+)"
+    r"|(?<=[\"'])(?P<header>[\w-]+):(?!//)"
+    r"|(?<=[\"'])(?P<listed>-[\w.-]+|[A-Z][A-Z0-9_]+)[\"'],\s*(?=[\"'][^-])"
+    rf"|(?P<flag>{_FLAG})(?:[ \t]|\\\r?\n)+(?![\s\\-]))"
 )
 _VALUE = re.compile(
-    r"[ \t]*(?:\\\"([^\"\\\n]*)|\"((?:[^\"\\\n]|\\.)*)|'([^'\n]*)|(\$\([^()\n]*\)|\$\{\w+\}|[^\s'\"\\][^\s'\"]*))"
+    r"\\\"([^\"\\\n]*)|\"((?:[^\"\\]|\\[\s\S])*)\"|'([^']*)'|[\"']([^\n]*)"
+    r"|(\$\([^()\n]*\)|(?:\\ |[^\s'\"])+)"
 )
-_END_IN_QUERY = re.compile(r"[^\s&#'\"]*")
-
-
-def is_secret_name(name: str) -> bool:
-    """Whether a flag, variable or field of this name holds a secret: HF_TOKEN does, --max-tokens does not."""
-    words = [word.lower() for word in _WORD.findall(name)]
-    if not words or words[-1] in _ABOUT_A_SECRET or name in ("PWD", "OLDPWD", "SSH_AUTH_SOCK"):
-        return False
-    if any(map(_ALWAYS_SECRET.search, words)) or words[-2:] == ["connection", "string"]:
-        return True
-    while len(words) > 1 and words[-1] in (
-        "value",
-        "string",
-        "data",
-        "b",
-        "base",
-        "json",
-        "prod",
-        "dev",
-        "read",
-        "write",
-    ):
-        words.pop()
-    if words[-2:] in (["auth", "token"], ["access", "token"], ["api", "token"], ["api", "key"], ["api", "keys"]):
-        return True
-    if words[-2:] == ["webhook", "url"]:
-        return True
-    is_named_so = words[-1] in _SECRET_WORDS or words[-1].endswith("token") or words[-1] in ("key", "authkey")
-    return is_named_so and not _ORDINARY_BEFORE.intersection(words[-2:-1])
-
-
-def is_secret(name: str, value: str) -> bool:
-    """Switches and references to variables hide nothing, whatever they are called."""
-    return is_secret_name(name) and not _NOT_A_SECRET.fullmatch(value)
+_VALUE_IN_QUERY = re.compile(r"([^\s&#'\"]*)")
+_REST_OF_LINE = re.compile(r"([^\r\n]*)")
 
 
 def secret_spans(text: str) -> list[tuple[int, int]]:
-    spans = [match.span() for match in _SHAPES.finditer(text)]
+    shapes = [match.span() for match in _SHAPES.finditer(text)]
+    keys = [match.span(1) for match in _PRIVATE_KEY.finditer(text)]
+    return [*shapes, *keys, *_placed_values(text), *_named_values(text)]
+
+
+def _placed_values(text: str) -> Iterator[tuple[int, int]]:
     for place in _PLACES:
-        spans += [match.span(1) for match in place.finditer(text) if not _is_reference(match[1])]
-    spans += [match.span(1) for match in _PRIVATE_KEY.finditer(text)]
-    return [*spans, *_named_values(text)]
-
-
-def _is_reference(value: str) -> bool:
-    return value == "git" or bool(_NOT_A_SECRET.fullmatch(value.rpartition(":")[2] or value))
+        for match in re.finditer(place, text):
+            if not hides_nothing(match[1].partition(":")[2] or match[1]):
+                yield match.span(1)
 
 
 def _named_values(text: str) -> Iterator[tuple[int, int]]:
     done = 0
     for match in _NAMED.finditer(text):
-        name = match["name"] or match["flag"]
-        if match.start() < done or not is_secret_name(name) or name.lower().endswith("authorization"):
+        name = match[match.lastgroup or 0]
+        if match.start() < done or not suspicion(name) or name.lower().endswith("authorization"):
             continue
-        if match["sign"] == "=" and text[match.start() - 1 : match.start()] in ("?", "&"):
-            value = _END_IN_QUERY.match(text, match.end())
-        elif name == "key":  # Selectors, tolerations and sort functions.
-            continue
-        else:
-            value = _VALUE.match(text, match.end())
-        if value:
-            start, done = value.span(value.lastindex or 0)
-            if value.lastindex == 4 and not value[4].startswith("$"):
-                done = start + len(value[4].rstrip(";,)]}\\"))
-            if not _NOT_A_SECRET.fullmatch(text[start:done]) and not text.startswith("$(", start):
-                yield start, done
+        start, end = _value_after(match)
+        is_in_query = text[match.start() - 1 : match.start()] in ("?", "&")
+        if is_secret(name.upper() if is_in_query and name == "key" else name, text[start:end]):
+            done = end
+            yield start, end
+
+
+def _value_after(match: re.Match[str]) -> tuple[int, int]:
+    text, start, form = match.string, match.end(), match.lastgroup or ""
+    before = text[max(match.start() - 80, 0) : match.start()]
+    if before.endswith(("'", '"')) and text[match.end(form) : start + 1] in (f"={before[-1]}", f":{before[-1]}"):
+        return start, start  # That quote ends a string, as in "token=" + token.
+    pattern = _VALUE
+    if form == "assigned" and before.endswith(("?", "&")):
+        pattern = _VALUE_IN_QUERY
+    elif form in ("field", "variable") and not before.rpartition("\n")[2].strip(" -"):
+        pattern = _VALUE if text.startswith(("'", '"'), start) else _REST_OF_LINE
+    # A value that may turn out ordinary is searched again, so it must be short.
+    value = pattern.match(text, start, len(text) if suspicion(match[form]) == CERTAIN else start + 300)
+    if not value:
+        return start, start
+    start, end = value.span(value.lastindex or 0)
+    is_bare_word = pattern is _VALUE and value[5] and not value[5].startswith("$")
+    return start, start + len(value[5].rstrip(";,)]}\\")) if is_bare_word else end
 
 
 def mask_spans(text: str, spans: Sequence[tuple[int, int]]) -> str:
     """Keeps line breaks and indentation, so that the lines of the result are those of `text`."""
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
     pieces, done = [], 0
-    for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
-        if start >= done:
-            pieces += [text[done:start], re.sub(r"\S(?:[^\r\n]*\S)?", MASK, text[start:end])]
-        elif end > done:
-            pieces.append(re.sub(r"(?<=\n)([ \t]*)[^\r\n]+|[^\r\n]+", _mask_later_line, text[done:end]))
-        done = max(done, end)
+    for start, end in merged:
+        pieces += [text[done:start], re.sub(r"\S[^\r\n]*", MASK, text[start:end])]
+        done = end
     return "".join([*pieces, text[done:]])
-
-
-def _mask_later_line(line: re.Match[str]) -> str:
-    return "" if line[1] is None else line[1] + MASK
 
 
 def mask_text(text: str) -> str:
     return mask_spans(text, secret_spans(text))
 
 
-def hides_next_word(argument: str) -> bool:
-    return bool(re.fullmatch(r"--?[A-Za-z][\w.-]*|aws_\w+", argument)) and is_secret_name(argument)
-
-
 def mask_arguments(arguments: Sequence[str]) -> list[str]:
-    masked = []
-    for index, argument in enumerate(arguments):
-        name, equals, value = argument.partition("=")
-        if index and hides_next_word(arguments[index - 1]) and not argument.startswith("--"):
-            masked.append(argument if _NOT_A_SECRET.fullmatch(argument) else MASK)
-        elif equals and re.fullmatch(r"-[\w.-]+", name) and is_secret(name, value):
-            masked.append(f"{name}={MASK}")
-        else:
-            masked.append(mask_text(argument))
+    masked = [_mask_argument(argument, previous) for previous, argument in zip(["", *arguments], arguments)]
     # Some secrets are known only by the words before them, as in `docker login -p SECRET`.
-    words = [re.sub(r"\s", "\0", argument) for argument in masked]
-    for index, word in enumerate(_mask_places(" ".join(words)).split(" ") if words else ()):
-        if word != words[index] and "\0" not in words[index]:
-            masked[index] = word
-    return masked
+    words = ["word" if re.search(r"\s", argument) else argument for argument in masked]
+    line = " ".join(words)
+    in_place = mask_spans(line, [span for span in _placed_values(line) if " " not in line[span[0] : span[1]]])
+    return [mine if word == after else after for mine, word, after in zip(masked, words, in_place.split(" "))]
 
 
-def _mask_places(line: str) -> str:
-    matches = [match for place in _PLACES for match in place.finditer(line)]
-    return mask_spans(line, [match.span(1) for match in matches if " " not in match[1] and not _is_reference(match[1])])
+def _mask_argument(argument: str, previous: str) -> str:
+    if re.fullmatch(_FLAG, previous) and not argument.startswith("--") and is_secret(previous, argument):
+        return MASK
+    name, _, value = argument.partition("=")
+    is_script = re.fullmatch(r"-[a-z]*c[a-z]?", previous) or "\n" in argument
+    if not is_script and re.fullmatch(r"[\w.+-]+", name) and is_secret(name, value):
+        return f"{name}={MASK}"
+    return mask_text(argument)
 
 
 def mask_environment(environment: Mapping[str, str]) -> dict[str, str]:

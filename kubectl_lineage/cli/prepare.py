@@ -7,9 +7,10 @@ from dataclasses import replace
 import typer
 
 from kubectl_lineage.cli.options import with_settings
-from kubectl_lineage.cli.preview import injection_for, read_input, rewrite_offline
+from kubectl_lineage.cli.preview import read_input, rewrite_offline
 from kubectl_lineage.cluster.arguments import SUBMIT_FLAGS
 from kubectl_lineage.keys import encode_key, personal_key, personal_key_path
+from kubectl_lineage.manifest.injection import injection_for
 from kubectl_lineage.manifest.load import load
 from kubectl_lineage.manifest.standalone import shim_in_parts, standalone_text
 from kubectl_lineage.settings import Settings

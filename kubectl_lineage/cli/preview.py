@@ -10,13 +10,11 @@ from kubectl_lineage.cluster.arguments import KubectlArguments
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.manifest.fields import mapping_at
 from kubectl_lineage.manifest.injection import Injection
-from kubectl_lineage.manifest.kinds import KINDS, reference
+from kubectl_lineage.manifest.kinds import reference
 from kubectl_lineage.manifest.load import Manifest, Source, runtime_of
 from kubectl_lineage.manifest.rewrite import Rewrite, rewrite
 from kubectl_lineage.manifest.selectors import matches
 from kubectl_lineage.manifest.standalone import labelled_by_content
-from kubectl_lineage.settings import Settings
-from kubectl_lineage.shim import shim_name
 from kubectl_lineage.views.text import note, warn
 
 
@@ -28,17 +26,6 @@ def read_input(command: str, arguments: KubectlArguments) -> list[Source]:
     if sources := read_sources(arguments):
         return sources
     raise LineageError("no manifest was given", usage)
-
-
-def injection_for(settings: Settings) -> Injection:
-    return Injection(
-        settings.recorder_config(""),
-        shim_name(),
-        runtime_image=settings.runtime_image,
-        s3_proxy=settings.s3_proxy,
-        s3_upstream=settings.s3_upstream,
-        trainjob_schema=settings.trainjob_schema,
-    )
 
 
 def rewrite_offline(manifests: Sequence[Manifest], injection: Injection, selector: str) -> list[Rewrite]:
@@ -55,7 +42,9 @@ def rewrite_offline(manifests: Sequence[Manifest], injection: Injection, selecto
             warn(f"{reference(workload)} is not traced: {result.untraceable}")
         elif not result.changed:
             note(f"{reference(workload)} is instrumented already")
-    if not rewrites:
-        kinds = ", ".join(dict.fromkeys(row.kind for row in KINDS))
-        warn(f"no workload matches {selector}" if selector else f"nothing to trace: the input holds no {kinds}")
+    unsupported = [item for manifest in manifests for item in manifest.unsupported]
+    for item in unsupported:
+        warn(f"{reference(item)} is not traced: {rewrite(item, injection).untraceable}")
+    if not rewrites and not unsupported:
+        warn(f"no workload matches {selector}" if selector else "the input holds no workload to trace")
     return rewrites

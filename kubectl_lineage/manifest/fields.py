@@ -69,9 +69,11 @@ def _ensure(parent: Object, key: str, empty: Any, expected: str) -> Any:
     return parent[key]
 
 
-def add_named(parent: Object, key: str, additions: list[Object]) -> None:
-    """Appends to a list those additions whose names it lacks."""
+def add_named(parent: Object, key: str, additions: list[Object], *, in_front: bool = False) -> None:
+    """Adds to a list those additions whose names it lacks."""
     items = ensure_list(parent, key)
-    if not all(isinstance(item, dict) for item in items):
-        raise WrongShape(f"an item of its `{key}` is not a mapping")
-    items += [addition for addition in additions if not named(parent, key, addition["name"])]
+    if not all(isinstance(item, dict) and isinstance(item.get("name"), str) for item in items):
+        raise WrongShape(f"an item of its `{key}` has no name")
+    names = {item["name"] for item in items}
+    position = 0 if in_front else len(items)
+    items[position:position] = [addition for addition in additions if addition["name"] not in names]

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from kubectl_lineage.manifest.fields import Object
 from kubectl_lineage.manifest.objects import KEY_SECRET
+from kubectl_lineage.settings import Settings
+from kubectl_lineage.shim import shim_name
 from pod_shim.collector_protocol import IDENTITY_AUDIENCE, IDENTITY_FILE
 from pod_shim.layout import CONFIG_VARIABLE, POD_FILES, PUBLIC_KEY_FILE, SHIM_DIR, STATE_DIR, RecorderConfig
 
@@ -51,6 +53,17 @@ class Injection:
         about_pod = [{"path": name, "fieldRef": {"fieldPath": field}} for name, field in POD_FILES.items()]
         sources.append({"downwardAPI": {"items": about_pod}})
         return [{"name": SHIM_VOLUME, "projected": {"sources": sources}}, {"name": STATE_VOLUME, "emptyDir": {}}]
+
+
+def injection_for(settings: Settings, label: str = "") -> Injection:
+    return Injection(
+        settings.recorder_config(label),
+        shim_name(),
+        runtime_image=settings.runtime_image,
+        s3_proxy=settings.s3_proxy,
+        s3_upstream=settings.s3_upstream,
+        trainjob_schema=settings.trainjob_schema,
+    )
 
 
 def config_variable(config: RecorderConfig) -> Object:

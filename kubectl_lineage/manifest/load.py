@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.manifest.fields import Object, find, items_at
+from kubectl_lineage.manifest.fields import Object, find, find_all, items_at
 from kubectl_lineage.manifest.kinds import KINDS, TRAIN_JOB, kind_of, name_of
 from kubectl_lineage.manifest.nodes import LINE_BREAK, Node, Unreadable, parse_json, too_deep
 from kubectl_lineage.manifest.scalars import json_as_yaml
@@ -21,7 +21,8 @@ from kubectl_lineage.manifest.yaml_reader import MOST_ALIAS_BYTES, parse_yaml
 LARGEST_FILE = 16 << 20
 # Documents that only pass through are checked until they add up to this. kubectl checks the others.
 _CHECKED_BYTES = 64 << 10
-_NEEDED_KINDS = {"TrainingRuntime", "ClusterTrainingRuntime", *(row.kind for row in KINDS)}
+_RUNTIME_KINDS = ("TrainingRuntime", "ClusterTrainingRuntime")
+_NEEDED_KINDS = {*_RUNTIME_KINDS, *(row.kind for row in KINDS)}
 _SEPARATOR = re.compile(r"^---(.*)\n", re.MULTILINE)
 _SPACE = re.compile(r"[ \t\r\n]*")
 
@@ -65,10 +66,20 @@ class Manifest:
     def workloads(self) -> list[Object]:
         return [item for item in self.objects if kind_of(item)]
 
+    @property
+    def unsupported(self) -> list[Object]:
+        """Objects that run pods, but are of no kind that can be traced."""
+        others = (item for item in self.objects if not kind_of(item) and item.get("kind") not in _RUNTIME_KINDS)
+        return [item for item in others if _has_containers(item.get("spec"))]
+
     def text_of(self, workload: Object) -> str:
         """The workload's own document or, for an item of a list, that item as JSON."""
         documents = (document for document in self.documents if document.root and document.root.data is workload)
         return next((document.text for document in documents), "") or json.dumps(workload, indent=2) + "\n"
+
+
+def _has_containers(data: object) -> bool:
+    return isinstance(find(data, "containers"), list) or any(map(_has_containers, find_all(data, "*")))
 
 
 def objects_in(data: object) -> Iterator[Object]:

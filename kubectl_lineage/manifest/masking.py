@@ -9,7 +9,8 @@ from kubectl_lineage.manifest.load import Document, split, terminated
 from kubectl_lineage.manifest.nodes import LINE_BREAK, Node, Unreadable
 from kubectl_lineage.manifest.scalars import as_key, json_text, scalar_text
 from kubectl_lineage.manifest.splice import Edit, edited
-from pod_shim.masking import MASK, is_secret, mask_arguments, mask_spans, mask_text, secret_spans
+from pod_shim.masking import MASK, mask_arguments, mask_spans, mask_text, secret_spans
+from pod_shim.secret_names import is_secret
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # These can be megabytes long, and whatever secret they hold shows in their text alone.
@@ -39,7 +40,7 @@ def mask_document(document: Document) -> str:
     nodes = list(document.root.walk())
     by_context: dict[Node, str] = {}
     for node in nodes:
-        if node.is_collection:
+        if node.fields:
             _mask_by_context(node, by_context)
     edits, done = [], 0
     for node in nodes:
@@ -77,28 +78,28 @@ def _masked_block(written: str, is_secret_throughout: bool) -> str:
 
 
 def _mask_by_context(node: Node, masked: dict[Node, str]) -> None:
-    """Adds the scalars of this collection that are secret for what stands beside them."""
-    if isinstance(node.data, list):
-        _mask_words(node.children, masked)
-        return
+    """Adds the scalars of this mapping that are secret for what stands beside them."""
     secret_values = []
     name = node.data.get("name")
     if isinstance(name, str) and "value" in node.fields and is_secret(name, as_key(node.data["value"])):
         secret_values += [node.fields["value"], *(value for key, value in node.pairs() if key.data == "value")]
     for key, value in node.pairs():
         is_secret_field = not value.resolved.is_collection and is_secret(str(key.data), as_key(value.data))
-        if key.data == _LAST_APPLIED or (is_secret_field and key.data != "key"):
+        if key.data == _LAST_APPLIED or is_secret_field:
             secret_values.append(value)
         elif key.data in ("data", "stringData") and node.data.get("kind") == "Secret":
             secret_values += [item for child in value.resolved.walk() for item in child.resolved.fields.values()]
             secret_values += value.resolved.children[1::2]
     masked |= {value.resolved: MASK for value in secret_values if value.data is not None}
-    if "command" in node.fields and "args" in node.fields:
-        _mask_words([*node.fields["command"].resolved.children, *node.fields["args"].resolved.children], masked)
+    lists = {key: value.resolved.children for key, value in node.fields.items() if isinstance(value.data, list)}
+    for words in ([*lists.pop("command", ()), *lists.pop("args", ())], *lists.values()):
+        _mask_words(words, masked)
 
 
 def _mask_words(nodes: list[Node], masked: dict[Node, str]) -> None:
     scalars = [node.resolved for node in nodes if not node.resolved.is_collection]
+    if not scalars:
+        return
     words = [as_key(node.data) for node in scalars]
     for node, word, masked_word in zip(scalars, words, mask_arguments(words), strict=True):
         if masked_word != word and masked.get(node) != MASK:

@@ -39,6 +39,10 @@ class Node:
     def is_collection(self) -> bool:
         return self.style in ("block", "flow")
 
+    @property
+    def is_merge(self) -> bool:
+        return not self.style and self.data == "<<"
+
     def pairs(self) -> Iterator[tuple[Node, Node]]:
         return zip(self.children[::2], self.children[1::2], strict=True)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from kubectl_lineage.manifest.fields import Object
+from kubectl_lineage.manifest.fields import Object, find
 
 
 def json_patch(original: Object, rewritten: Object) -> list[Object]:
@@ -31,6 +31,6 @@ def _operations(pointer: str, old: Any, new: Any) -> Iterator[Object]:
 
 def items_before(old: list[Any], new: list[Any]) -> int:
     """How many items were put in front of a list. Only named ones ever are: our init containers."""
-    if not old or len(old) == len(new) or not isinstance(old[0], dict):
+    if not old or len(old) == len(new):
         return 0
-    return next(index for index, item in enumerate(new) if item.get("name") == old[0].get("name"))
+    return [find(item, "name") for item in new].index(find(old[0], "name"))

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from kubectl_lineage.manifest.fields import (
     Object,
     add_named,
-    ensure_list,
     ensure_mapping,
     find,
     items_at,
@@ -29,10 +28,10 @@ from kubectl_lineage.manifest.injection import (
 from kubectl_lineage.manifest.kinds import RUN_LABEL, SKIP_ANNOTATION, SKIP_CONTAINERS_ANNOTATION
 from kubectl_lineage.manifest.mounts import container_mounts
 from kubectl_lineage.manifest.proxy import proxy_for, why_no_proxy
+from kubectl_lineage.manifest.security import security_beside
 from pod_shim.layout import CONFIG_VARIABLE, RecorderConfig
 
 EVICTABLE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
-_IDENTITY = ("runAsUser", "runAsGroup", "runAsNonRoot", "seccompProfile")
 
 
 def opts_out(holder: Object) -> bool:
@@ -54,7 +53,7 @@ def why_untraced(container: Object, *holders: Object) -> str | None:
     is_sidecar = container.get("restartPolicy") == "Always" and any(
         container is other for holder in holders for other in items_at(holder, "spec.initContainers")
     )
-    if is_sidecar or container.get("name") in skipped or any(map(opts_out, holders)):
+    if is_sidecar or container.get("name") in (*skipped, STAGING_CONTAINER) or any(map(opts_out, holders)):
         return ""
     for variable in ("LD_AUDIT", CONFIG_VARIABLE):
         if named(container, "env", variable):
@@ -67,6 +66,8 @@ def why_untraced(container: Object, *holders: Object) -> str | None:
 
 def instrument_pod(pod: Object, workload: Object, injection: Injection, notices: list[str]) -> bool:
     """Changes `pod` in place, and returns whether any of its containers is now traced."""
+    if named(pod, "spec.volumes", SHIM_VOLUME) and any(map(is_traced, all_containers(pod))):
+        return True  # Containers that came since are an operator's or another webhook's.
     chosen = []
     for container in all_containers(pod):
         reason = why_untraced(container, pod, workload)
@@ -95,7 +96,7 @@ def instrument_pod(pod: Object, workload: Object, injection: Injection, notices:
         add_named(proxy.sidecar, "volumeMounts", [shim_mount()])
         proxies.append(proxy.sidecar)
     if helpers or proxies:
-        ensure_list(pod["spec"], "initContainers")[:0] = [*helpers, *proxies]
+        add_named(pod["spec"], "initContainers", [*helpers, *proxies], in_front=True)
     add_volumes(pod, injection)
     mark_pod(pod, injection.config.label, mapping_at(pod, "metadata.annotations").get(EVICTABLE_VOLUMES))
     return True
@@ -110,8 +111,10 @@ def add_volumes(pod: Object, injection: Injection) -> None:
 
 def mark_pod(pod: Object, label: str, evictable: object) -> None:
     """`evictable` lists the local volumes that already do not keep the autoscaler from evicting the pod."""
+    if not isinstance(evictable, str | None):
+        raise Untraceable(f"its annotation {EVICTABLE_VOLUMES} is not a string")
     ensure_mapping(pod, "metadata.labels")[RUN_LABEL] = label
-    names = str(evictable).split(",") if evictable else []
+    names = evictable.split(",") if evictable else []
     listed = names if STATE_VOLUME in names else [STATE_VOLUME, *names]
     ensure_mapping(pod, "metadata.annotations")[EVICTABLE_VOLUMES] = ",".join(listed)
 
@@ -184,17 +187,11 @@ def _staging_container(image: str, served: Object) -> Object:
         for bound in ("requests", "limits")
         if (amounts := mapping_at(served, f"resources.{bound}")).keys() & {"cpu", "memory"}
     }
-    identity = {name: value for name, value in mapping_at(served, "securityContext").items() if name in _IDENTITY}
     return {
         "name": STAGING_CONTAINER,
         "image": image,
         "command": list(STAGING_COMMAND),
         "volumeMounts": [state_mount()],
         **({"resources": resources} if resources else {}),
-        "securityContext": {
-            **unshared(identity),
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-        },
+        "securityContext": security_beside(served),
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import dataclass, replace
 
 from kubectl_lineage.manifest import trainjob
@@ -52,14 +53,24 @@ def rewrite(workload: Object, injection: Injection) -> Rewrite:
     """Never changes its argument."""
     kind = kind_of(workload)
     if kind is None:
-        return Rewrite(workload, workload, untraceable="its kind is not a supported workload")
+        return Rewrite(
+            workload,
+            workload,
+            untraceable=f"{workload.get('kind')} of {workload.get('apiVersion')} is not a supported kind",
+        )
+    # A merge patch or an edit can leave part of an earlier rewrite, which is then completed.
     if present := injection_of(workload):
-        return Rewrite(workload, workload, present.config.label)
+        injection = replace(present, trainjob_runtime=injection.trainjob_runtime)
     rewritten: Object = unshared(workload)
     notices: list[str] = []
     try:
         _instrument(kind, rewritten, injection, notices)
+        if rewritten == workload:
+            return Rewrite(workload, workload, injection.config.label)
+        _label(kind, rewritten, injection.config.label)
     except (Untraceable, WrongShape) as reason:
+        if present:
+            return Rewrite(workload, workload, present.config.label)
         return Rewrite(workload, workload, untraceable=str(reason))
     return Rewrite(workload, rewritten, injection.config.label, tuple(dict.fromkeys(notices)))
 
@@ -67,11 +78,13 @@ def rewrite(workload: Object, injection: Injection) -> Rewrite:
 def _instrument(kind: Kind, workload: Object, injection: Injection, notices: list[str]) -> None:
     if opts_out(workload):
         raise Untraceable(f"it is annotated {SKIP_ANNOTATION}")
-    config = injection.config._replace(
-        workload=injection.config.workload or f"{workload['apiVersion']} {kind.kind} {name_of(workload)}",
-        deadline=earliest([find(workload, f"{path}.activeDeadlineSeconds") for path in _DEADLINES]),
-    )
-    injection = replace(injection, config=config)
+    # An injection that was read back stays as it is: a deadline may change on a live Job, but its template may not.
+    if not injection.config.workload:
+        config = injection.config._replace(
+            workload=f"{workload['apiVersion']} {kind.kind} {name_of(workload)}",
+            deadline=earliest([find(workload, f"{path}.activeDeadlineSeconds") for path in _DEADLINES]),
+        )
+        injection = replace(injection, config=config)
     if kind is TRAIN_JOB:
         traced = [trainjob.instrument_trainjob(workload, injection, notices)]
     else:
@@ -80,11 +93,14 @@ def _instrument(kind: Kind, workload: Object, injection: Injection, notices: lis
         raise Untraceable("it runs on an existing Ray cluster (submit that RayCluster with lineage instead)")
     if not any(traced):
         raise Untraceable("; ".join(dict.fromkeys(notices)) or "it has no container that can be traced")
+
+
+def _label(kind: Kind, workload: Object, label: str) -> None:
     # A Job without labels inherits those of its template, and would lose them to a label of its own.
     if kind is not JOB or find(workload, "metadata.labels"):
-        ensure_mapping(workload, "metadata.labels")[RUN_LABEL] = config.label
+        ensure_mapping(workload, "metadata.labels")[RUN_LABEL] = label
     if kind is CRON_JOB and find(workload, "spec.jobTemplate.metadata.labels"):
-        ensure_mapping(workload, "spec.jobTemplate.metadata.labels")[RUN_LABEL] = config.label
+        ensure_mapping(workload, "spec.jobTemplate.metadata.labels")[RUN_LABEL] = label
 
 
 def injection_of(workload: Object) -> Injection | None:
@@ -104,7 +120,10 @@ def injection_of(workload: Object) -> Injection | None:
     proxy = next((container for container in containers if is_proxy(str(container.get("name")))), {})
     shim, *shim_parts = [*map(str, find_all(volume, "projected.sources.*.configMap.name"))] or [""]
     return Injection(
-        max(configs, key=lambda config: bool(config.bundle_dir)),
+        configs[0]._replace(
+            bundle_dir=max(config.bundle_dir for config in configs),
+            deadline=max((config.deadline for config in configs), key=lambda seconds: seconds or math.inf),
+        ),
         shim=shim,
         shim_parts=tuple(shim_parts),
         key_secret=next((str(secret.get("name")) for secret in secrets if secret.get("items")), ""),
@@ -122,6 +141,7 @@ def _config_of(container: Object) -> RecorderConfig | None:
         known = {name: fields[name] for name in RecorderConfig._fields if name in fields}
         config = RecorderConfig(**known)
         config = config._replace(include=tuple(config.include), exclude=tuple(config.exclude))
+        config = config._replace(bundle_dir=str(config.bundle_dir), deadline=earliest([config.deadline]))
     except (KeyError, TypeError, ValueError):
         return None
-    return config._replace(container="", deadline=0, secret_paths=(), mounts=())
+    return config._replace(container="", secret_paths=(), mounts=())

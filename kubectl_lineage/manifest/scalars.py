@@ -17,6 +17,7 @@ _INTEGER = re.compile(
 )
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _SAFE_UNQUOTED = re.compile(r"[A-Za-z/][A-Za-z0-9_./+=-]*")
+_JSON_ONLY_ESCAPE = re.compile(r"\\\\|(\\/|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)")
 _NOT_LITERAL = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
@@ -53,9 +54,5 @@ def json_text(value: Any) -> str:
 
 def json_as_yaml(text: str) -> str:
     """Respells the few characters of a JSON text that YAML would refuse or read differently."""
-    text = re.sub(
-        r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w",
-        lambda match: match[0] if len(match[0]) == 2 else json.loads(f'"{match[0]}"'),
-        text,
-    )
+    text = _JSON_ONLY_ESCAPE.sub(lambda match: json.loads(f'"{match[1]}"') if match[1] else match[0], text)
     return _NOT_LITERAL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

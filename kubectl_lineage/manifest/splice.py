@@ -17,7 +17,7 @@ from kubectl_lineage.manifest.nodes import LINE_BREAK, Node, Unreadable
 from kubectl_lineage.manifest.patch import items_before
 from kubectl_lineage.manifest.render import block, flow
 from kubectl_lineage.manifest.rewrite import Rewrite
-from kubectl_lineage.manifest.scalars import json_text
+from kubectl_lineage.manifest.scalars import as_key, json_text
 
 
 class Edit(NamedTuple):
@@ -117,24 +117,24 @@ class _Splicer:
 
     def _current_fields(self, node: Node) -> Object:
         fields: Object = {}
-        keys = {value: key for key, value in node.fields.items()}
         for key, value in node.pairs():
-            if key.data == "<<" and not key.style:
-                merged = self._meaning(value)
-                for mapping in reversed(merged if isinstance(merged, list) else [merged]):
-                    fields |= mapping
-            elif value in keys:
-                fields[keys[value]] = self._meaning(value)
+            fields |= self._merged(value) if key.is_merge else {as_key(key.data): self._meaning(value)}
         return fields
 
+    def _merged(self, value: Node) -> Object:
+        merged = self._meaning(value)
+        mappings = reversed(merged) if isinstance(merged, list) else [merged]
+        return {key: item for mapping in mappings for key, item in mapping.items()}
+
     def _extend_mapping(self, node: Node, wanted: Object) -> None:
-        keys = {value: key for key, value in node.fields.items()}
-        for _, value in node.pairs():
-            if value in keys:
-                self.extend(value, wanted[keys[value]], node)
+        for key, value in node.pairs():
+            if key.is_merge and self._merged(value).keys() - wanted.keys():
+                self.extend(value, value.data, node)  # Its anchor has gained keys that must not come here.
+            elif node.fields.get(as_key(key.data)) is value:
+                self.extend(value, wanted[as_key(key.data)], node)
+        # What a merge brings in is overridden by a later key.
         current = self._current_fields(node)
-        # What a merge brings in is overridden by a later key. A null undoes a key that the anchor has gained.
-        added = {key: wanted.get(key) for key in current | wanted if current.get(key) != wanted.get(key)}
+        added = {key: value for key, value in wanted.items() if key not in current or current[key] != value}
         if (
             "metadata" in added
             and "metadata" not in current

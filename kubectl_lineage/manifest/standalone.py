@@ -9,17 +9,20 @@ from hashlib import sha256
 
 from kubectl_lineage.manifest.fields import Object, find
 from kubectl_lineage.manifest.injection import Injection
-from kubectl_lineage.manifest.kinds import name_of
+from kubectl_lineage.manifest.kinds import kind_of, name_of, reference
 from kubectl_lineage.manifest.load import Manifest, join, newline_of, objects_in, terminated
 from kubectl_lineage.manifest.objects import shim_config_map, split_for_apply
 from kubectl_lineage.manifest.render import block
-from kubectl_lineage.manifest.rewrite import Rewrite
+from kubectl_lineage.manifest.rewrite import Rewrite, injection_of
 from kubectl_lineage.manifest.splice import Edit, changes, edited
 
 
 def labelled_by_content(injection: Injection, workload: Object) -> Injection:
-    """The same workload and settings give the same label, whatever its comments or layout."""
-    label = sha256(json.dumps([workload, injection.config, injection.shim], sort_keys=True).encode()).hexdigest()[:12]
+    """Only what cannot change on a live workload counts, so that suspending or scaling it still applies."""
+    kind = kind_of(workload)
+    templates = [pod.get("spec") for pod in kind.pod_templates(workload)] if kind else []
+    content = [reference(workload), _namespace(workload), templates or find(workload, "spec.trainer"), injection.config]
+    label = sha256(json.dumps([*content, injection.shim], sort_keys=True).encode()).hexdigest()[:12]
     return replace(injection, config=injection.config._replace(label=label))
 
 
@@ -32,7 +35,7 @@ def standalone_text(
     manifests: Sequence[Manifest], rewrites: Sequence[Rewrite], shim: Mapping[str, Mapping[str, bytes]]
 ) -> str:
     """Each namespace gets the shim just before its first workload: by then it exists, and no pod has started."""
-    changed = {id(rewrite.original) for rewrite in rewrites if rewrite.changed}
+    changed = {id(rewrite.original) for rewrite in rewrites if not injection_of(rewrite.original) and rewrite.changed}
     served: set[str] = set()
     texts = []
     for manifest in manifests:

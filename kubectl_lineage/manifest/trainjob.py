@@ -21,7 +21,14 @@ from kubectl_lineage.manifest.fields import (
     unshared,
 )
 from kubectl_lineage.manifest.injection import SHIM_VOLUME, Injection, Untraceable, shim_mount, state_mount
-from kubectl_lineage.manifest.pods import EVICTABLE_VOLUMES, add_volumes, container_config, mark_pod, why_untraced
+from kubectl_lineage.manifest.pods import (
+    EVICTABLE_VOLUMES,
+    add_volumes,
+    container_config,
+    is_traced,
+    mark_pod,
+    why_untraced,
+)
 
 SCHEMAS = {"2.0": "podSpecOverrides", "2.1": "podTemplateOverrides", "2.2": "runtimePatches"}
 MANAGER = "kubectl-lineage/recorder"
@@ -73,10 +80,13 @@ def instrument_trainjob(trainjob: Object, injection: Injection, notices: list[st
     runtime = injection.trainjob_runtime
     schema = schema_of(mapping_at(trainjob, "spec")) or injection.trainjob_schema or "2.2"
     additions: dict[str, Object] = {}
+    ours = [pod for _, pod in overrides(trainjob) if named(pod, "spec.volumes", SHIM_VOLUME)]
     for step in _STEPS:
+        if ours and not any(named(pod, "spec.containers", step.container) for pod in ours):
+            continue
         pods = {job: _pod(trainjob, runtime, job, step) for job in _jobs(trainjob, runtime, step)}
         places = [(pod, pod["spec"]["containers"][0]) for pod in pods.values()]
-        reasons = [why_untraced(container, pod, trainjob) for pod, container in places]
+        reasons = [why_untraced(container, pod, trainjob) for pod, container in places if not is_traced(container)]
         if step is _TRAINER and _needs_trainer_field(trainjob, runtime):
             reasons.append(
                 "adding spec.trainer would change how its runtime starts it (write `trainer: {}` to allow that)"
@@ -93,7 +103,7 @@ def instrument_trainjob(trainjob: Object, injection: Injection, notices: list[st
             add_volumes(addition, injection)
     if not additions:
         return False
-    if not any(named(pod, "spec.volumes", SHIM_VOLUME) for _, pod in overrides(trainjob)):
+    if not ours:
         entries = ensure_list(trainjob["spec"], SCHEMAS[schema])
         if schema == "2.2" and len(entries) >= _MOST_PATCHES:
             raise Untraceable(f"it already has the {_MOST_PATCHES} runtimePatches that a TrainJob may have")

@@ -168,7 +168,7 @@ class _Builder:
         for key, value in node.pairs():
             if key.resolved.is_collection:
                 raise Unreadable("a list or mapping is used as a key", key.start, "Quote it, or render the template.")
-            if key.data != "<<" or key.style:
+            if not key.is_merge:
                 node.fields[as_key(key.data)] = value
                 continue
             for merged in reversed(value.children if isinstance(value.data, list) and not value.target else [value]):
