@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import io
-import zipfile
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -11,16 +9,16 @@ from pathlib import Path
 import pod_shim
 from kubectl_lineage.errors import LineageError
 from pod_shim.layout import SHIM_DIR
+from pod_shim.native import BUILT, MACHINES
 
 PACKAGE = Path(pod_shim.__file__).parent
 HOOKS_DIR = PACKAGE / "hooks" / "site"
-MACHINES = ("x86_64", "aarch64")
 # What glibc may put for ${PLATFORM} on x86-64.
 _X86_ALIASES = ("haswell", "xeon_phi")
 
 
 def native_library(name: str, machine: str) -> Path:
-    path = PACKAGE / "native" / "built" / f"{name}-{machine}.so"
+    path = BUILT / f"{name}-{machine}.so"
     if not path.exists():
         raise LineageError(f"{path} has not been built", "Run: python -m pod_shim.native.build")
     return path
@@ -33,7 +31,7 @@ def shim_files() -> dict[str, bytes]:
     return {
         "LD_AUDIT": f"{SHIM_DIR}/boot-${{PLATFORM}}.so".encode(),
         "sitecustomize.py": (HOOKS_DIR / "sitecustomize.py").read_bytes(),
-        "pod_shim.zip": _source_archive(),
+        **_modules(),
         **files,
         **{f"boot-{alias}.so": files["boot-x86_64.so"] for alias in _X86_ALIASES},
     }
@@ -46,11 +44,9 @@ def shim_name() -> str:
     return f"lineage-shim-{digest.hexdigest()[:12]}"
 
 
-def _source_archive() -> bytes:
-    """Not compressed, since zlib's output differs between machines and the shim's name must not."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for path in sorted(PACKAGE.rglob("*.py")):
-            if path.parent not in (HOOKS_DIR, PACKAGE / "native"):
-                archive.writestr(zipfile.ZipInfo(path.relative_to(PACKAGE.parent).as_posix()), path.read_bytes())
-    return buffer.getvalue()
+def _modules() -> dict[str, bytes]:
+    """Named as pod_shim/flat.py looks for them."""
+    paths = [path for path in sorted(PACKAGE.rglob("*.py")) if path.parent not in (HOOKS_DIR, BUILT.parent)]
+    return {
+        ".".join(path.relative_to(PACKAGE.parent).parts).replace(".__init__", ""): path.read_bytes() for path in paths
+    }

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import binascii
 import json
+import operator
 import re
 import zlib
-from typing import TYPE_CHECKING, Callable, Iterator, NamedTuple, Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple, Optional, Sequence, Tuple, Union
 
 if TYPE_CHECKING:
     from pod_shim.records import Record
@@ -19,9 +21,10 @@ MAX_UNPACKED = 1 << 18  # Bounds what a forged frame can make a reader allocate.
 
 _FRAME = re.compile(re.escape(MARKER) + rb"([A-Za-z0-9+/=]{64,%d})\." % MAX_LINE)
 # What a container says in the clear when it cannot send frames at all.
-_NOTICE = re.compile(re.escape(MARKER) + rb"!(NoPython|NoKey|NoJournal|RecorderFailed)\.")
+_NOTICE = re.compile(re.escape(MARKER) + rb"!(NoPython|NoShim|NoKey|NoJournal|RecorderFailed)\.")
 NOTICES = {
     "NoPython": "the image has no Python 3.8 or later for the recorder; stage one with --runtime-image",
+    "NoShim": "a ConfigMap with part of the shim was missing",
     "NoKey": "the pod had no public key to seal its record to",
     "NoJournal": "the journal could not be made: its emptyDir is full or not writable",
     "RecorderFailed": "the recorder crashed or was killed",
@@ -47,17 +50,74 @@ class Frame(NamedTuple):
     records: Sequence[Record]
 
 
-def pack(frame: Frame) -> bytes:
-    return zlib.compress(json.dumps(frame, separators=(",", ":")).encode())
+# A File record as the recorder holds it: scope, side, version, path, size, modified, at, the digest or the reason for
+# having none, and state.
+FileRow = Tuple[str, str, int, bytes, Optional[int], Optional[int], int, Union[bytes, str], str]
+
+
+def pack(frame: Frame, digests: bytes = b"") -> bytes:
+    """Empty if it is too large to unpack. Digests follow the compressed text, as they would only spoil it."""
+    text = json.dumps(frame, separators=(",", ":")).encode()
+    return zlib.compress(text) + digests if len(text) <= MAX_UNPACKED else b""
+
+
+def pack_files(rows: Sequence[FileRow]) -> tuple[list[Any], bytes]:
+    """File records as one record of columns, which compresses far better, and the digests to pack with it."""
+    if not rows:
+        return [], b""
+    scopes, sides, versions, paths, sizes, modified, at, results, states = zip(*rows)
+    columns = [
+        scopes,
+        sides,
+        _differences(versions),
+        b"\0".join(paths).decode(errors="surrogateescape").split("\0"),
+        sizes,
+        _differences([moment or 0 for moment in modified]),
+        _differences([moment // 1000 for moment in at]),
+        [result if isinstance(result, str) else None for result in results],
+        states,
+    ]
+    return [{"t": "files", "columns": columns}], b"".join([result for result in results if isinstance(result, bytes)])
+
+
+def _differences(numbers: Sequence[int]) -> list[int]:
+    return list(map(operator.sub, numbers, [0, *numbers]))
 
 
 def unpack(plain: bytes) -> Frame:
     """Raises ValueError. The records' own fields are not checked."""
     try:
-        source, number, records = json.loads(zlib.decompressobj().decompress(plain, MAX_UNPACKED))
+        stream = zlib.decompressobj()
+        source, number, records = json.loads(stream.decompress(plain, MAX_UNPACKED))
+        if isinstance(records, list) and records and isinstance(records[0], dict) and records[0].get("t") == "files":
+            records[:1] = _unpack_files(records[0]["columns"], stream.unused_data.hex())
         return Frame(Source(*source), number, records)
-    except (zlib.error, TypeError, RecursionError) as error:
+    except (zlib.error, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise ValueError("not a frame") from error
+
+
+def _unpack_files(columns: list[Any], digests: str) -> list[dict[str, Any]]:
+    scopes, sides, versions, paths, sizes, modified, at, reasons, states = columns
+    if reasons.count(None) * 64 != len(digests) or set(map(type, [*versions, *modified, *at])) != {int}:
+        raise ValueError("not a frame")
+    next_digest = iter([digests[start : start + 64] for start in range(0, len(digests), 64)]).__next__
+    rows = zip(scopes, sides, accumulate(versions), paths, sizes, accumulate(modified), accumulate(at), reasons, states)
+    return [
+        {
+            "t": "file",
+            "scope": scope,
+            "side": side,
+            "version": version,
+            "path": path,
+            "size": size,
+            "modified": None if size is None else moment,
+            "at": microseconds * 1000,
+            "sha256": next_digest() if reason is None else None,
+            "unhashed": reason,
+            "state": state,
+        }
+        for scope, side, version, path, size, moment, microseconds, reason, state in rows
+    ]
 
 
 def to_line(sealed: bytes) -> bytes:

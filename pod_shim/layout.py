@@ -38,6 +38,7 @@ class RecorderConfig(NamedTuple):
     hash_timeout_failed: float = 5
     log_budget: int = 4 << 20
     deadline: float = 0  # The manifest's activeDeadlineSeconds, if any.
+    tasks: int = 0  # How many containers must exit 0 for the workload to succeed; 0 where that is unsure.
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     secret_paths: tuple[str, ...] = ()  # Mounted Secrets: never hashed or listed, whatever `include` says.

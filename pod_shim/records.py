@@ -24,6 +24,7 @@ class Start(TypedDict):
     environment: dict[str, str]
     cwd: str
     mounts: list[tuple[str, str]]
+    tasks: int  # As in RecorderConfig.
 
 
 class Environment(TypedDict):
@@ -65,6 +66,7 @@ class Object(TypedDict):
     at: int
     checksums: dict[str, str]
     ranges: list[tuple[int, int]] | None  # Inclusive. None for the whole object.
+    widened: bool  # The ranges were too many, and also cover bytes that were not read.
     sha256: str | None  # Of the local file it was uploaded from or downloaded to.
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-
 from posix import access
 
 TYPE_CHECKING = False

@@ -7,6 +7,7 @@ import os
 import sys
 
 HOOKS = {"botocore": "s3", "ray": "ray"}
+HOOKS.update(dict.fromkeys(["pyarrow", "s3torchconnector", "obstore"], "s3_native"))
 HERE = os.path.dirname(__file__)
 
 
@@ -15,11 +16,13 @@ class Trigger:
         # type: (str, object, object) -> object
         if name not in HOOKS:
             return None
-        archive = HERE + "/pod_shim.zip"
         try:
             if "pod_shim" not in sys.modules:
                 package = sys.modules["pod_shim"] = type(sys)("pod_shim")
-                package.__path__ = [archive + "/pod_shim" if os.path.exists(archive) else HERE + "/../.."]
+                package.__path__ = [HERE + "/../.."]
+                if os.path.exists(HERE + "/pod_shim.flat.py"):
+                    with open(HERE + "/pod_shim.flat.py", "rb") as finder:
+                        exec(finder.read(), {})
             __import__("pod_shim.hooks." + HOOKS.pop(name), fromlist=["install"]).install()
             return sys.modules["pod_shim.hooks"]._Patcher.find_spec(name, path, target)
         except Exception:

@@ -1,0 +1,142 @@
+"""kubectl lineage run"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kubectl_lineage.cli import foreground
+from kubectl_lineage.cli.local_shim import LocalShim, why_untraceable
+from kubectl_lineage.cli.options import with_settings
+from kubectl_lineage.errors import LineageError
+from kubectl_lineage.model import Gap, Run, Task, Workload, run_id, task_id
+from kubectl_lineage.origin import current_origin
+from kubectl_lineage.settings import Settings
+from kubectl_lineage.store import Store
+from kubectl_lineage.views.text import note, warn
+from pod_shim.frames import Source
+from pod_shim.masking import mask_arguments, mask_environment
+
+if TYPE_CHECKING:
+    from kubectl_lineage.ingest import Ingest
+
+INCOMPLETE = 3
+
+
+@with_settings("capture", "naming")
+def command(
+    words: Annotated[list[str], typer.Argument(metavar="-- COMMAND [ARGUMENT]...", show_default=False)],
+    settings: Settings,
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="The run's name (default: the script's).")] = "",
+    require_complete: Annotated[
+        bool, typer.Option("--require-complete", help=f"Exit with {INCOMPLETE} if the record has a gap.")
+    ] = False,
+) -> None:
+    """Record a command on this machine, and end as it does."""
+    recording = _Recording(words, settings, name)
+    returncode = recording.execute()
+    try:
+        complete = recording.save().complete
+    except (LineageError, OSError) as error:
+        warn(f"the command ran, but its record could not be stored: {error}")
+        complete = False
+    foreground.end_as(returncode or INCOMPLETE * (require_complete and not complete))
+
+
+def record_command(words: list[str], settings: Settings) -> Run:
+    recording = _Recording(words, settings, "")
+    recording.execute()
+    return recording.save()
+
+
+def _check_runnable(program: str) -> None:
+    if not shutil.which(program):
+        if os.sep in program and os.path.exists(program):
+            raise LineageError(f"{program} is not an executable file", "Name its interpreter, or chmod +x it.", 126)
+        raise LineageError(f"command not found: {program}", "Check its name and your PATH.", 127)
+
+
+def _name_of(words: list[str]) -> str:
+    script = next((word for word in words[:3] if word.endswith((".py", ".sh")) and " " not in word), words[0])
+    return os.path.basename(script)
+
+
+class _Recording:
+    def __init__(self, words: list[str], settings: Settings, name: str) -> None:
+        _check_runnable(words[0])
+        self._store = Store.open()  # A store that cannot be used is better known now than after the work.
+        self._words, self._settings = words, settings
+        self._environment = foreground.inherited_environment()
+        label, uid = os.urandom(6).hex(), os.urandom(16).hex()
+        self._shim: LocalShim | None = None
+        obstacle = why_untraceable()
+        try:
+            if not obstacle:
+                self._shim = LocalShim(settings.recorder_config(label), Source(label, uid, "local", None, 0, label))
+        except (LineageError, OSError) as error:
+            obstacle = f"the recorder could not start: {error}"
+        host, masked = os.uname().nodename, mask_arguments(words)
+        self._task = Task(task_id(uid, "local", None, 0), host, uid, "local", node=host, command=masked)
+        self._task.working_directory = os.getcwd()
+        workload = Workload("Local", "", name or _name_of(masked), uid=uid)
+        origin = current_origin(["kubectl", "lineage", *sys.argv[1:]])
+        self._run = Run(run_id(label, uid), label, workload, origin=origin, tasks=[self._task])
+        if obstacle:
+            warn(f"{obstacle}; the command runs untraced")
+            self._run.gaps.append(Gap("NotTraced", obstacle, self._task.id))
+        self._received: Ingest | Exception | None = None
+
+    def execute(self) -> int:
+        """Returns the command's exit code, or its fatal signal, negated."""
+        shim, run, task = self._shim, self._run, self._task
+        launch = shim.wrap(self._words, self._environment) if shim else (self._words, self._environment)
+        receiver = threading.Thread(target=self._receive, daemon=True)
+        run.started = task.started = time.time_ns()
+        try:
+            with foreground.running(*launch) as process:
+                receiver.start()
+                returncode = process.wait()
+                run.finished = task.finished = time.time_ns()
+                task.exit_code = returncode if returncode >= 0 else 128 - returncode
+                if shim:
+                    shim.workload_ended(task.exit_code)
+                    for number in (signal.SIGINT, signal.SIGTERM):
+                        signal.signal(number, lambda *_: shim.hurry())
+                receiver.join()
+        finally:
+            if shim:
+                shim.close()
+        run.status = "Failed" if returncode else "Succeeded"
+        return returncode
+
+    def save(self) -> Run:
+        from kubectl_lineage.views.summary import summary
+
+        if self._received is None or isinstance(self._received, Exception):
+            raise LineageError(str(self._received))
+        run = self._received.finish(self._run)
+        note("\n".join(summary(self._store, run)))
+        return run
+
+    def _receive(self) -> None:
+        """Loads our heavier modules while the command runs. A store that fails never holds the command up."""
+        frames = self._shim.frames() if self._shim else iter(())
+        try:
+            from kubectl_lineage.ingest import Ingest
+
+            self._task.environment = mask_environment(self._environment)
+            ingest = Ingest(self._store, self._run, mount_map=self._settings.mount_map)
+            for frame in frames:
+                ingest.add_opened(frame)
+            self._received = ingest
+        except Exception as error:
+            self._received = error
+            for _ in frames:
+                pass

@@ -1,0 +1,141 @@
+"""Reads the journal that the probe writes. native/journal.h describes its layout."""
+
+from __future__ import annotations
+
+import errno
+import os
+import struct
+import time
+from typing import Iterator, NamedTuple, Tuple
+
+CHUNK = 1 << 20
+CHUNKS = 4096
+FIRST_ENTRY = (1 + 4 + 16 + 64) * CHUNK
+MAX_BACKLOG = 256 * CHUNK
+KEPT = 16 * CHUNK  # Entries that stay after they were read, for the next attempt to deliver if this one is killed.
+PATIENCE = 1.0  # Seconds to wait for an unfinished entry. Its writer may be dead, or stuck in a hung file system.
+
+TAIL, LOST, ATTACHED, WANTED, RECLAIMED, RECORDER, HEARTBEAT, EXIT_CODE, HELD = range(9)  # Words of the header.
+HELD_SLOTS = 16
+LOST_SPACE, LOST_NAME = 1, 2
+RECORDER_RUNNING, RECORDER_DONE = 1, 2
+
+PENDING, NOTHING, READ, WRITE, MAP, RENAME, LINK, REMOVE, TOUCH, NOTE, UNTRACED = range(11)
+EMPTIED, READABLE, UNREAD, PLANNED = 1, 2, 4, 8
+DIRECTORY, EXCHANGE, SPECIAL = 1, 2, 4
+
+Stamp = Tuple[int, int, int, int, int]  # What tells one version of a file from another.
+DEVICE, INODE, SIZE, MODIFIED, CHANGED = range(5)
+
+_ENTRY = struct.Struct("<IBBHqQQqqqq")
+_START = struct.Struct("<IB")
+_STEP = 1 << 17  # More than the largest entry.
+
+
+class Event(NamedTuple):
+    kind: int
+    flags: int
+    at: int
+    stamp: Stamp
+    changed_before: int  # The change time before a rename, link or touch.
+    scope: str
+    name: bytes
+    second: bytes
+
+
+def create(path: str) -> None:
+    """In a pod, boot does this."""
+    with open(path, "xb") as file:
+        os.fchmod(file.fileno(), 0o666)  # The workload may change its user.
+        file.truncate(CHUNKS * CHUNK)
+        try:
+            os.posix_fallocate(file.fileno(), 0, CHUNK)
+        except OSError as error:
+            if error.errno != errno.EOPNOTSUPP:
+                raise
+
+
+class Journal:
+    """Uses reads and writes, not a mapping, so that the journal never counts as the recorder's memory."""
+
+    def __init__(self, path: str) -> None:
+        self._fd = os.open(path, os.O_RDWR)
+        self._position = self._reclaimed = self.get(RECLAIMED)
+        self._stuck_since = 0.0
+        self._unfinished: list[int] = []
+
+    def get(self, word: int) -> int:
+        return int.from_bytes(os.pread(self._fd, 8, word * 8), "little")
+
+    def set(self, word: int, value: int) -> None:
+        os.pwrite(self._fd, value.to_bytes(8, "little"), word * 8)
+
+    def close(self) -> None:
+        os.close(self._fd)
+
+    def unread(self, tail: int) -> int:
+        return max(tail - self._position, 0)
+
+    def read(self, tail: int, patient: bool) -> Iterator[Event]:
+        """Some more of the entries before `tail`, in order."""
+        if self._position >= tail:
+            return
+        data = self._snapshot(self._position, min(tail - self._position, _STEP, CHUNK - self._position % CHUNK))
+        offset = 0
+        while offset < len(data):
+            size, kind = _START.unpack_from(data, offset) if len(data) - offset >= 8 else (0, PENDING)
+            if not 8 <= size <= _STEP or size % 8 or (not offset and size > len(data)):
+                raise ValueError("the journal is damaged")
+            if offset + size > len(data):
+                break
+            if kind == PENDING:
+                self._stuck_since = self._stuck_since or time.monotonic()
+                if patient and time.monotonic() - self._stuck_since < PATIENCE:
+                    break
+                self._unfinished = [*self._unfinished[-63:], self._position]
+            elif kind != NOTHING:
+                yield _parse(data, offset, size)
+            self._stuck_since = 0.0
+            self._position += size
+            offset += size
+
+    def read_late(self) -> Iterator[Event]:
+        """Entries that were finished after `read` had stepped over them."""
+        for position in self._unfinished[:]:
+            size, kind = _START.unpack(os.pread(self._fd, _START.size, FIRST_ENTRY + position))
+            if kind != PENDING or not size:
+                self._unfinished.remove(position)
+            if kind > NOTHING:
+                yield _parse(self._snapshot(position, size), 0, size)
+
+    def reclaim(self) -> None:
+        """Frees the disk blocks of old entries, so that a long task stays within its ephemeral storage."""
+        if self._position - self._reclaimed < KEPT + CHUNK:
+            return
+        import mmap
+
+        start, self._reclaimed = self._reclaimed, (self._position - KEPT) // CHUNK * CHUNK
+        self.set(RECLAIMED, self._reclaimed)
+        try:
+            with mmap.mmap(self._fd, self._reclaimed - start, offset=FIRST_ENTRY + start) as old:
+                old.madvise(9)  # MADV_REMOVE, which some builds of Python do not name.
+        except OSError:
+            pass  # The file system cannot make holes.
+
+    def _snapshot(self, position: int, size: int) -> bytes:
+        """One read may see an entry's kind and yet miss its body."""
+        data = b""
+        while (again := os.pread(self._fd, size, FIRST_ENTRY + position)) != data:
+            data = again
+        if len(data) < size:
+            raise ValueError("the journal is damaged")
+        return data
+
+
+def _parse(data: bytes, offset: int, size: int) -> Event:
+    if size < _ENTRY.size:
+        raise ValueError("the journal is damaged")
+    fields = _ENTRY.unpack_from(data, offset)
+    start = offset + _ENTRY.size
+    scope, name, second = data[start : start + fields[3]].split(b"\0")
+    return Event(fields[1], fields[2], fields[4], fields[5:10], fields[10], scope.decode("latin-1"), name, second)

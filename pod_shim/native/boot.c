@@ -1,0 +1,118 @@
+// Loaded through LD_AUDIT, before any of the program's own libraries. It executes the program again without LD_AUDIT:
+// traced, under an init, if it is the container's workload, and otherwise just as it was.
+#include "boot.h"
+
+#include <elf.h>
+#include <sys/resource.h>
+
+#include "environment.h"
+
+#ifdef __x86_64__
+#define PROBE SHIM_DIR "/probe-x86_64.so"
+#else
+#define PROBE SHIM_DIR "/probe-aarch64.so"
+#endif
+
+static unsigned long auxiliary(char **env, unsigned long key) {
+  for (unsigned long *pair = (unsigned long *)(env + count_strings(env) + 1); *pair; pair += 2)
+    if (*pair == key) return pair[1];
+  return 0;
+}
+
+// These keep their place, and LD_AUDIT, so that their children boot instead.
+static bool must_be_pid_1(const char *program) {
+  static const char *const names[] = {"tini", "dumb-init", "catatonit", "docker-init", "init", "systemd", "s6-svscan"};
+  for (const char *slash; (slash = find(program, "/"));) program = slash + 1;
+  for (size_t index = 0; index < COUNT(names); index++)
+    if (equal(program, names[index])) return true;
+  return false;
+}
+
+// For a #! script the kernel has put the interpreter in front of the script's name.
+static long interpreter_arguments(char **argv, const char *program) {
+  char start[3];
+  read_file(program, start, sizeof start);
+  for (long index = 1; equal(start, "#!") && argv[index]; index++)
+    if (equal(argv[index], program)) return index;
+  return 0;
+}
+
+// When it is itself the program, the loader has removed its own options from argv.
+static char **loader_arguments(void) {
+  static char line[1 << 21], *argv[1 << 16];
+  long size = read_file("/proc/self/cmdline", line, sizeof line), count = 0;
+  for (char *at = line; at < line + size && count + 1 < (long)COUNT(argv); at += length(at) + 1) argv[count++] = at;
+  return argv;
+}
+
+static bool is_loader(void) {
+  char program[MAX_PATH];
+  long size = SYS(readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1);
+  program[size < 0 ? 0 : size] = 0;
+  return find(program, "/ld-linux") || (find(program, "/ld-2.") && find(program, ".so"));
+}
+
+static long create_journal(char *assignment) {
+  struct rlimit limit = {0};
+  SYS(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
+  if (limit.rlim_cur < (rlim_t)CHUNKS * CHUNK) return -1;
+  char *path = append(assignment, JOURNAL_VARIABLE);
+  append_number(append(append_container_name(append(path, STATE_DIR "/")), ".journal."), now(CLOCK_REALTIME));
+  long fd = SYS(openat, AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (fd < 0) return fd;
+  SYS(fchmod, fd, 0666);  // The workload may change its user.
+  long error = SYS(ftruncate, fd, (long)CHUNKS * CHUNK) ?: SYS(fallocate, fd, 0, 0, CHUNK);
+  if (!error || error == -EOPNOTSUPP) return fd;
+  SYS(ftruncate, fd, 0);  // The name stays, to count the attempt.
+  SYS(close, fd);
+  return -1;
+}
+
+// Below a launcher, our own standard error may be a pipe that carries the workload's data.
+static long open_log(long root) {
+  char path[48];
+  append(append_number(append(path, "/proc/"), root), "/fd/2");
+  long fd = root == SYS(getpid) ? -1 : SYS(openat, AT_FDCWD, path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
+  return fd >= 0 ? fd : SYS(fcntl, 2, F_DUPFD_CLOEXEC, 3);
+}
+
+// NULL once all is ready for tracing.
+static const char *prepare(struct launch *launch, const char *config) {
+  char text[MAX_PATH];
+  if (!find(config, "\"public_key\"") && !read_file(SHIM_DIR "/public-key", text, sizeof text)) return NOTICE("NoKey");
+  if (SYS(faccessat, AT_FDCWD, PROBE, R_OK) || SYS(faccessat, AT_FDCWD, SHIM_DIR "/pod_shim.flat.py", R_OK))
+    return NOTICE("NoShim");
+  if (!find_python(launch->env, &(int){0}, text)) return NOTICE("NoPython");
+  return (launch->journal = create_journal(launch->journal_variable)) < 0 ? NOTICE("NoJournal") : NULL;
+}
+
+__attribute__((constructor)) static void boot(int argc, char **argv, char **inherited) {
+  const char *program = (const char *)auxiliary(inherited, AT_EXECFN), *config = variable(inherited, CONFIG_VARIABLE);
+  if (is_loader()) program = "/proc/self/exe", argv = loader_arguments();
+  if (SYS(getpid) == 1 && must_be_pid_1(program)) return;
+
+  char *untraced[count_strings(inherited) + 1], **env = untraced;
+  for (char **entry = inherited; *entry; entry++)
+    if (!after(*entry, "LD_AUDIT=")) *env++ = *entry;
+  *env = NULL;
+  static struct launch launch;
+  launch.env = env = untraced;
+  launch.skipped_arguments = interpreter_arguments(argv, program);
+
+  if (config && !variable(env, JOURNAL_VARIABLE) && (launch.root = container_root())) {
+    launch.log = open_log(launch.root);
+    const char *notice = prepare(&launch, config);
+    if (notice) {
+      SYS(write, launch.log, notice, length(notice));
+    } else {
+      become_init(&launch);
+      const char *hooks = find(config, "\"hooks\":false") ? "" : HOOKS_VARIABLE SHIM_DIR;
+      struct injection ours = {PROBE, launch.journal_variable, hooks, ""};
+      env = INJECTED(&ours, untraced);
+    }
+  }
+  SYS(execve, program, argv + launch.skipped_arguments, env);
+  SYS(execve, "/proc/self/exe", argv, env);  // It was started through a descriptor that is now closed.
+}
+
+EXPORT unsigned la_version(unsigned version) { return version; }

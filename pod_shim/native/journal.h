@@ -1,0 +1,43 @@
+// The journal: a sparse file that every traced process maps, a chunk at a time. pod_shim/journal.py reads it.
+//
+// Chunk 0 holds the header and the first table of reads already noted. Further tables follow, and then the entries.
+// A chunk gets its disk blocks before it is mapped, so that a full disk is an error and not a SIGBUS.
+#pragma once
+#include "sys.h"
+
+#include <stdatomic.h>
+
+#define JOURNAL_VARIABLE "LINEAGE_JOURNAL="
+#define HOOKS_VARIABLE "LINEAGE_HOOKS="
+
+enum { CHUNK = 1 << 20, TABLE_CHUNKS = 1 + 4 + 16 + 64, CHUNKS = 4096, MAX_BACKLOG = 256 * CHUNK };
+enum { LOST_SPACE = 1, LOST_NAME = 2 };
+enum { RECORDER_ABSENT, RECORDER_RUNNING, RECORDER_DONE };
+
+// All zeros is a valid start.
+struct header {
+  _Atomic uint64_t tail;  // Where the next entry goes, counted from the first.
+  _Atomic uint64_t lost;
+  _Atomic uint64_t attached;   // Some process has loaded the probe.
+  _Atomic uint64_t wanted;     // An inode in `held` that the workload is about to delete.
+  _Atomic uint64_t reclaimed;  // Entries before this have been read, and their blocks freed.
+  _Atomic uint64_t recorder;
+  _Atomic uint64_t heartbeat;
+  _Atomic uint64_t exit_code;  // Plus one, once the workload has ended.
+  _Atomic uint64_t held[16];   // Inodes that the recorder has open on NFS or FUSE, where that would block a removal.
+};
+
+enum kind { PENDING, NOTHING, READ, WRITE, MAP, RENAME, LINK, REMOVE, TOUCH, NOTE, UNTRACED };
+enum { EMPTIED = 1, READABLE = 2, UNREAD = 4, PLANNED = 8 };  // Flags of WRITE.
+enum { DIRECTORY = 1, EXCHANGE = 2, SPECIAL = 4 };            // Flags of RENAME.
+
+struct entry {
+  _Atomic uint32_t size;  // Set first, to claim the space.
+  _Atomic uint8_t kind;   // Set last.
+  uint8_t flags;
+  uint16_t text_size;
+  int64_t at;
+  uint64_t device, inode;
+  int64_t bytes, modified, changed, changed_before;
+  char text[];  // The scope, a name and a second name, with NULs between them.
+};

@@ -1,0 +1,53 @@
+// The probe is loaded through LD_PRELOAD. It links to nothing, takes no lock, allocates nothing and keeps no
+// descriptor, so it is safe under any allocator, in signal handlers and after vfork.
+#pragma once
+#include "journal.h"
+
+#define SCOPE_VARIABLE "LINEAGE_SCOPE="
+extern char **environ __attribute__((weak));
+
+// The assembler name keeps these apart from libc's own declarations.
+#define WRAP(type, name, parameters)                 \
+  EXPORT type wrap_##name parameters __asm__(#name); \
+  type wrap_##name parameters
+#define NEXT(name)                                             \
+  ({                                                           \
+    static void *next;                                         \
+    (typeof(&wrap_##name))(next ?: (next = find_next(#name))); \
+  })
+
+// libraries.c
+void *find_next(const char *name);
+const char *own_path(void);
+void note_libraries(void);
+
+// journal.c
+extern char journal_variable[], hooks_variable[];  // NAME=value, as the process got them.
+struct header *attach(char *const *env);
+struct header *journal(void);  // NULL when nothing is being recorded.
+struct entry *reserve(size_t text_size);
+void commit(struct entry *, enum kind);
+bool seen(uint64_t key, bool add);
+
+// probe.c
+const char *scope(void);
+void set_scope(const char *text, bool whole_process);
+void note_text(enum kind, const char *text, const char *detail);
+bool would_create(int folder, const char *path, int flags);
+int note_open(int fd, int flags, bool created);
+void note_descriptor(int fd, enum kind, int flags);
+void note_path(int folder, const char *path, enum kind, int flags);
+void note_planned_open(int folder, const char *path, int flags);
+
+// A rename, link, removal or change of metadata. Its entry is placed before the call, so that it precedes the
+// entries of whoever sees the result.
+struct change {
+  struct entry *entry;
+  int fd;
+};
+struct change begin_change(enum kind, int folder, const char *path, bool follow, int to_folder, const char *to);
+long end_change(struct change, enum kind, int flags, long result);
+
+// exec.c
+long traced_execveat(int folder, const char *path, char *const *argv, char *const *env, int flags);
+long wrap_syscall(long, long, long, long, long, long, long) __asm__("syscall");

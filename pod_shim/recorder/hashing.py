@@ -1,0 +1,126 @@
+"""Hashes one version of a file, or says why it could not."""
+
+from __future__ import annotations
+
+import os
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any, Callable
+
+from pod_shim.journal import DEVICE, HELD, HELD_SLOTS, INODE, MODIFIED, SIZE, WANTED, Journal, Stamp
+
+if TYPE_CHECKING:
+    from pod_shim.layout import RecorderConfig
+    from pod_shim.recorder.paths import Paths
+    from pod_shim.recorder.workers import Workers
+
+# Why a file has no hash.
+CHANGED_FIRST = "changed or deleted before it could be hashed"
+UNREADABLE = "the recorder could not read it"
+TURNED_OFF = "hashing is turned off"
+ON_BUCKET = "too large to download again from a bucket mount"
+OVER_BUDGET = "over the hashing budget"
+OUT_OF_TIME = "hashing ran out of time"
+NOT_YET = "not hashed yet"
+STILL_WRITTEN = "still being written"
+MAPPED = "mapped for writing in a file system that hides such changes"
+
+SMALL = 1 << 18
+BLOCK = 1 << 18  # Stays in the processor's cache between the read and the hash.
+MAX_BUCKET_DOWNLOAD = 64 << 20
+_OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW  # The name may be a FIFO's by now.
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class Hasher:
+    def __init__(self, config: RecorderConfig, paths: Paths, workers: Workers, journal: Journal) -> None:
+        self._mode = config.hash
+        self._paths = paths
+        self._workers = workers
+        self._journal = journal
+        self._free_slots = list(range(HELD_SLOTS))
+        self._large: dict[Stamp, bytes] = {}  # Recent hashes, since a moved file is both an input and an output.
+
+    def refusal(self, path: bytes, stamp: Stamp, is_output: bool) -> str | None:
+        if self._mode == "none" or (self._mode == "outputs" and not is_output):
+            return TURNED_OFF
+        if stamp[SIZE] > MAX_BUCKET_DOWNLOAD and self._mode != "all" and self._paths.is_on_bucket(path, stamp[DEVICE]):
+            return ON_BUCKET
+        return None
+
+    def submit(self, path: bytes, stamp: Stamp, done: Callable[[Any, Any], None], subject: Any, first: bool) -> None:
+        """Later calls `done(subject, the digest or the reason for none)`."""
+        task = (self._hash, (path, stamp), done, subject)
+        if stamp[SIZE] <= SMALL:
+            self._workers.quick(task, first)
+        else:
+            self._workers.slow(task, (not first, stamp[SIZE]))
+
+    def forget(self, stamp: Stamp) -> None:
+        """Its content may have changed though its stamp has not."""
+        self._large.pop(stamp, None)
+
+    def same(self, one: Stamp, other: Stamp) -> bool:
+        """FUSE drivers make up inode numbers and change times, and may do so anew at any moment."""
+        if one == other:
+            return True
+        return one[SIZE : MODIFIED + 1] == other[SIZE : MODIFIED + 1] and self._paths.is_on(b"fuse", one[DEVICE])
+
+    def _hash(self, path: bytes, stamp: Stamp, progress: Callable[[], None] | None = None) -> bytes | str:
+        if not stamp[SIZE]:
+            return sha256().digest()
+        if progress and (known := self._large.get(stamp)):
+            return known
+        slot = self._hold(stamp) if self._paths.is_on((b"nfs", b"fuse"), stamp[DEVICE]) else None
+        try:
+            fd = os.open(path, _OPEN_FLAGS)
+            try:
+                return self._hash_large(fd, stamp, progress) if progress else self._hash_small(fd, stamp)
+            finally:
+                os.close(fd)
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return CHANGED_FIRST
+        except OSError:
+            return UNREADABLE
+        finally:
+            if slot is not None:
+                self._journal.set(HELD + slot, 0)
+                self._free_slots.append(slot)
+
+    def _hold(self, stamp: Stamp) -> int | None:
+        """Tells the probe to wait for us to let go before it removes this file."""
+        try:
+            slot = self._free_slots.pop()
+        except IndexError:
+            return None
+        if self._journal.get(WANTED) == stamp[INODE]:
+            self._journal.set(WANTED, 0)
+        self._journal.set(HELD + slot, stamp[INODE])
+        return slot
+
+    def _hash_small(self, fd: int, stamp: Stamp) -> bytes | str:
+        content = os.pread(fd, stamp[SIZE], 0)
+        unchanged = len(content) == stamp[SIZE] and self.same(stamp, stamp_of(os.fstat(fd)))
+        return sha256(content).digest() if unchanged else CHANGED_FIRST
+
+    def _hash_large(self, fd: int, stamp: Stamp, progress: Callable[[], None]) -> bytes | str:
+        """Stops as soon as the file changes, so as not to hold a deleted checkpoint's space."""
+        digest, block, done = sha256(), memoryview(bytearray(BLOCK)), 0
+        while self.same(stamp, stamp_of(os.fstat(fd))) and self._journal.get(WANTED) != stamp[INODE]:
+            if done == stamp[SIZE]:
+                if len(self._large) > 1024:
+                    self._large.clear()
+                self._large[stamp] = digest.digest()
+                return digest.digest()
+            for _ in range(16):
+                size = os.readv(fd, [block[: stamp[SIZE] - done]])
+                digest.update(block[:size])
+                done += size
+                progress()
+                if done == stamp[SIZE]:
+                    break
+                if not size:
+                    return CHANGED_FIRST
+        return CHANGED_FIRST

@@ -1,0 +1,167 @@
+"""Hashes inputs within the budget and sends them. The probe reports each only once, so little is kept here."""
+
+from __future__ import annotations
+
+import heapq
+import time
+from collections import deque
+from functools import partial
+from typing import TYPE_CHECKING, Iterator
+
+from pod_shim.journal import CHANGED, DEVICE, INODE, MODIFIED, SIZE, Event, Stamp
+from pod_shim.recorder.hashing import CHANGED_FIRST, MAPPED, NOT_YET, OUT_OF_TIME, OVER_BUDGET, SMALL
+
+if TYPE_CHECKING:
+    from pod_shim.layout import RecorderConfig
+    from pod_shim.recorder.hashing import Hasher
+    from pod_shim.recorder.sender import Sender
+    from pod_shim.recorder.workers import Workers
+
+REMEMBERED = 4096
+SETTLE = 2.0  # Seconds that a large input waits for smaller ones, which have the first claim on the budget.
+
+
+class Input:
+    __slots__ = ("at", "hashed_at", "listed", "path", "result", "scope", "stamp", "tries", "version")
+
+    def __init__(self, version: int, scope: str, path: bytes, stamp: Stamp, at: int) -> None:
+        self.version, self.scope, self.path, self.stamp, self.at = version, scope, path, stamp, at
+        self.result: bytes | str = NOT_YET
+        self.hashed_at = self.tries = 0
+        self.listed = False
+
+
+class Inputs:
+    def __init__(self, config: RecorderConfig, hasher: Hasher, workers: Workers, sender: Sender) -> None:
+        self._hasher, self._workers, self._sender = hasher, workers, sender
+        self._budget = config.hash_budget if config.hash == "auto" else 1 << 80
+        self._spent = 0
+        self.hurried = False  # There is no time or memory to hash new ones.
+        self._pending: dict[int, Input] = {}
+        self._deferred: list[tuple[int, int, Input]] = []  # A heap, largest first.
+        self._deferred_bytes = 0
+        self._deferred_at = 0.0
+        self._recent: dict[tuple[str, bytes], Input] = {}
+        self._older: dict[tuple[str, bytes], Input] = {}
+        # What became of files and folders lately, to find those that moved before we got to them.
+        self._moved_files: dict[tuple[int, int, int], tuple[bytes, Stamp]] = {}
+        self._moved_folders: deque[tuple[int, bytes, bytes]] = deque(maxlen=256)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._pending)
+
+    def busy_scopes(self) -> Iterator[str]:
+        return (item.scope for item in self._pending.values())
+
+    def recent(self, scope: str, path: bytes) -> Input | None:
+        return self._recent.get((scope, path)) or self._older.get((scope, path))
+
+    def add(self, scope: str, path: bytes, stamp: Stamp, at: int) -> None:
+        known = self.recent(scope, path)
+        if known and known.stamp == stamp:
+            return
+        if len(self._recent) >= REMEMBERED:
+            self._older, self._recent = self._recent, {}
+        item = self._recent[scope, path] = Input(self._sender.new_version(), scope, path, stamp, at)
+        self._pending[item.version] = item
+        size, left = stamp[SIZE], self._budget - self._spent
+        reason = self._hasher.refusal(path, stamp, is_output=False)
+        if reason or size > left or self.hurried:
+            self._finish(item, reason or (OVER_BUDGET if size > left else OUT_OF_TIME))
+        elif size <= self._budget >> 15 or self._spent + size <= self._budget >> 3:
+            self._hash(item)
+        else:
+            heapq.heappush(self._deferred, (-size, item.version, item))
+            self._deferred_bytes += size
+            self._deferred_at = time.monotonic()
+        self._trim_deferred()
+
+    def withdraw(self, scope: str, path: bytes, since: int) -> None:
+        """It was opened, at `since`, but not read."""
+        item = self.recent(scope, path)
+        if item and item.at == since:
+            self._pending.pop(item.version, None)
+            self._send(item, "withdrawn")
+
+    def distrust(self, event: Event) -> None:
+        """From this moment its content may change while its stamp does not."""
+        item = self.recent(event.scope, event.name)
+        if item and (item.version in self._pending or item.hashed_at >= event.at):
+            self._pending[item.version] = item
+            self._finish(item, MAPPED)
+
+    def file_moved(self, event: Event, path: bytes) -> None:
+        """Its name or change time is new, and its content is not."""
+        if len(self._moved_files) >= 4 * REMEMBERED:
+            self._moved_files = dict(list(self._moved_files.items())[-REMEMBERED:])
+        self._moved_files[event.stamp[DEVICE], event.stamp[INODE], event.changed_before] = path, event.stamp
+        known = self.recent(event.scope, path)
+        if known and known.version not in self._pending and known.stamp == (*event.stamp[:4], event.changed_before):
+            known.stamp = event.stamp
+
+    def folder_moved(self, at: int, old: bytes, new: bytes) -> None:
+        self._moved_folders.append((at, old + b"/", new + b"/"))
+
+    def tend(self, urgent: bool) -> None:
+        if self._deferred and (urgent or time.monotonic() - self._deferred_at > SETTLE):
+            for _, _, item in self._deferred:
+                self._hash(item)
+            self._deferred, self._deferred_bytes = [], 0
+
+    def list_pending(self, small_too: bool) -> None:
+        """The pod may be killed before their hashes are known."""
+        for item in self._pending.values():
+            if not item.listed and (small_too or item.stamp[SIZE] > SMALL) and not self._sender.over_budget:
+                self._send(item)
+
+    def give_up(self) -> None:
+        self.hurried = True
+        for item in list(self._pending.values()):
+            self._finish(item, OUT_OF_TIME)
+
+    def _trim_deferred(self) -> None:
+        while self._deferred and self._spent + self._deferred_bytes > self._budget:
+            largest = heapq.heappop(self._deferred)[2]
+            self._deferred_bytes -= largest.stamp[SIZE]
+            self._finish(largest, OVER_BUDGET)
+
+    def _hash(self, item: Input) -> None:
+        self._spent += item.stamp[SIZE]
+        self._hasher.submit(item.path, item.stamp, self._hashed, (item, item.path, item.stamp), first=False)
+
+    def _hashed(self, attempt: tuple[Input, bytes, Stamp], result: bytes | str) -> None:
+        if result == CHANGED_FIRST:
+            self._workers.after_journal(partial(self._follow, *attempt))
+        else:
+            self._finish(attempt[0], result)
+
+    def _follow(self, item: Input, tried_path: bytes, tried_stamp: Stamp) -> None:
+        path, stamp = tried_path, tried_stamp
+        for _ in range(16):
+            moved = self._moved_files.get((stamp[DEVICE], stamp[INODE], stamp[CHANGED]))
+            if not moved or moved[1][SIZE] != stamp[SIZE] or moved == (path, stamp):
+                break
+            path, stamp = moved
+        for at, old, new in self._moved_folders:
+            if at >= item.at and path.startswith(old):
+                path = new + path[len(old) :]
+        item.tries += 1
+        if (path, stamp) == (tried_path, tried_stamp) or item.tries > 4:
+            self._spent -= item.stamp[SIZE]
+            self._finish(item, CHANGED_FIRST)
+        else:
+            self._hasher.submit(path, stamp, self._hashed, (item, path, stamp), first=False)
+
+    def _finish(self, item: Input, result: bytes | str) -> None:
+        if self._pending.pop(item.version, None):
+            item.result, item.hashed_at = result, time.time_ns()
+            if item.listed or not self._sender.over_budget:
+                self._send(item)
+            else:
+                self._sender.roll_up(item.scope, item.path, item.stamp[SIZE], result)
+
+    def _send(self, item: Input, state: str = "current") -> None:
+        size, modified = item.stamp[SIZE], item.stamp[MODIFIED]
+        self._sender.file((item.scope, "in", item.version, item.path, size, modified, item.at, item.result, state))
+        item.listed = True

@@ -1,0 +1,39 @@
+"""The recorder of `kubectl lineage run`. It prints frames unsealed, each after its length."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+from pod_shim import journal as layout
+from pod_shim.frames import Source
+from pod_shim.journal import Journal
+from pod_shim.layout import RecorderConfig
+from pod_shim.recorder.loop import Recorder
+from pod_shim.recorder.sender import Sender
+
+MAX_FRAME = 1 << 16
+
+
+def _deliver(frames: list[bytes]) -> None:
+    sys.stdout.buffer.write(b"".join(len(frame).to_bytes(4, "big") + frame for frame in frames))
+    sys.stdout.flush()
+
+
+def main() -> None:
+    orders = json.loads(sys.argv[2])
+    config, journal = RecorderConfig.loads(orders["config"]), Journal(orders["journal"])
+    sender = Sender(Source(*orders["source"]), _deliver, MAX_FRAME, lambda: False)
+    recorder = Recorder(config, journal, sender, os.environ)
+    try:
+        exit_code = recorder.follow()
+    except BrokenPipeError:
+        exit_code = None
+    if exit_code is None:  # The plugin was killed, and cannot clean up.
+        journal.set(layout.RECORDER, layout.RECORDER_DONE)
+        os.unlink(orders["journal"])
+    else:
+        recorder.finish(exit_code, config.hash_timeout_failed if exit_code else config.hash_timeout)
+    os.close(1)  # A thread that is stuck in a hung file system would keep it open.
+    os._exit(0)

@@ -1,0 +1,189 @@
+"""The recorder's main loop, for pods and for local commands alike."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+from typing import TYPE_CHECKING, Callable, Mapping
+
+from pod_shim import journal as layout
+from pod_shim.journal import Event, Journal
+from pod_shim.recorder.files import Files
+from pod_shim.recorder.hashing import Hasher
+from pod_shim.recorder.inputs import Inputs
+from pod_shim.recorder.notes import Notes
+from pod_shim.recorder.paths import Paths
+from pod_shim.recorder.watcher import Watcher
+from pod_shim.recorder.workers import Workers, read_file
+
+if TYPE_CHECKING:
+    from pod_shim.layout import RecorderConfig
+    from pod_shim.recorder.sender import Sender
+
+ENDED, WORK_DONE = signal.SIGUSR1, signal.SIGUSR2
+SIGNALS = {ENDED, WORK_DONE, signal.SIGTERM}  # The parent has blocked them all.
+BUSY_POLL, IDLE_POLL = 0.02, 0.25
+GRACE = 1.2  # Seconds for hashing once the pod is being deleted.
+FIRST_WORDS = 0.2  # Seconds after SIGTERM at which all that is known leaves, hashed or not.
+
+
+class Recorder:
+    def __init__(self, config: RecorderConfig, journal: Journal, sender: Sender, environment: Mapping[str, str]):
+        self._config, self._journal, self._sender = config, journal, sender
+        paths = Paths(config, environment, read_file("/proc/self/mountinfo"))
+        self._workers = Workers(lambda: os.kill(os.getpid(), WORK_DONE))
+        hasher = Hasher(config, paths, self._workers, journal)
+        self._inputs = Inputs(config, hasher, self._workers, sender)
+        self._watcher = Watcher(paths, hasher, self._workers, self._inputs, sender)
+        self._files = Files(paths, hasher, self._workers, self._inputs, self._watcher, sender)
+        self._notes = Notes(paths, hasher, self._workers, self._files, sender)
+        self._handlers = {**self._files.handlers, layout.NOTE: self._notes.add, layout.UNTRACED: self._notes.untraced}
+        self._parent = os.getppid()
+        self._tail = 0  # Where the journal ended when we last looked, at `_read_at`.
+        self._read_at = 0
+        self._ended = self.terminated = 0.0
+        self._swept = False
+        self._said_all = False  # Since SIGTERM.
+        self._idle = False  # That was the last thing sent.
+        self._active_at = time.monotonic()
+        self._flushes = 0
+
+    def follow(self, also: Callable[[], bool] = lambda: False) -> int | None:
+        """Records until the workload ends. Returns its exit code, or None if whoever started us is gone."""
+        pause = BUSY_POLL
+        while not (code := self._journal.get(layout.EXIT_CODE)):
+            if os.getppid() != self._parent:
+                return None
+            tail, other_work = self._tail, also()
+            self._step()
+            self._send_in_time()
+            busy = tail != self._tail or self._workers.busy or self._files.busy or other_work
+            pause = BUSY_POLL if busy else min(pause * 1.5, IDLE_POLL)
+            self._sleep(0 if self._can_read() else pause)
+        return code - 1
+
+    def end(self, taken_over: int = 0) -> None:
+        """Nothing that the journal gets from now on counts."""
+        self._tail = self._journal.get(layout.TAIL)
+        self._workers.background = False
+        self._ended = time.monotonic()
+        self._watcher.taken_over = taken_over
+
+    def wind_up(self, seconds: float) -> bool:
+        """One step towards a finished record, which may take `seconds` from the end. Returns whether it is finished."""
+        deadline = self._ended + seconds
+        if self.terminated:
+            deadline = min(deadline, max(self._ended, self.terminated) + GRACE)
+        if time.monotonic() > deadline and (self._swept or self._workers.full):
+            self._give_up()
+            return True
+        if self._step() and not self._swept:
+            self._swept = self._watcher.ended = True
+            self._watcher.sweep(self._files.outputs)
+            self._step()
+        if self._swept and not self._workers.busy and not self._files.busy:
+            return True
+        self._send_in_time()
+        return False
+
+    def finish(self, exit_code: int | None, seconds: float) -> None:
+        self.end()
+        while not self.wind_up(seconds):
+            self._sleep(0 if self._can_read() or not self._workers.unfinished else BUSY_POLL)
+        self.close(exit_code)
+
+    def close(self, exit_code: int | None) -> None:
+        self._notes.flush(final=True)
+        if not self._journal.get(layout.ATTACHED):
+            self._notes.nothing_attached()
+        self._sender.flush({"t": "end", "at": time.time_ns(), "exit_code": exit_code})
+
+    def _can_read(self) -> bool:
+        return self._journal.unread(self._tail) > 1 << 17 and not self._workers.full
+
+    def _sleep(self, seconds: float) -> None:
+        received = signal.sigtimedwait(SIGNALS, seconds)
+        if received and received.si_signo == signal.SIGTERM and received.si_pid == self._parent:
+            self.terminated = time.monotonic()
+            if not self._ended:
+                self._step()
+                self._watcher.sweep(self._files.outputs)
+
+    def _step(self) -> bool:
+        """Returns whether it has caught up with the journal."""
+        ended = bool(self._ended)
+        if ended:
+            self._journal.set(layout.HEARTBEAT, time.time_ns())
+        self._workers.deliver_results()
+        waiting = self._workers.take_waiting_for_journal()
+        if not ended:
+            self._read_at, self._tail = time.time_ns(), self._journal.get(layout.TAIL)
+        caught_up = self._read_journal(ended)
+        for action in waiting:
+            if caught_up:
+                action()
+            else:
+                self._workers.after_journal(action)
+        self._inputs.tend(urgent=ended or bool(self.terminated))
+        self._watcher.tend()
+        self._workers.start_threads()
+        self._notes.tend()
+        self._sender.send_full_frames()
+        return caught_up
+
+    def _read_journal(self, ended: bool) -> bool:
+        journal = self._journal
+        self._inputs.hurried = self._workers.full and journal.unread(self._tail) > layout.MAX_BACKLOG // 2
+        for _ in range(16):
+            if journal.unread(self._tail) and (self._inputs.hurried or not self._workers.full):
+                for event in journal.read(self._tail, patient=not ended):
+                    self._handle(event)
+        for event in journal.read_late():
+            self._handle(event)
+        journal.reclaim()
+        lost = journal.get(layout.LOST)
+        if lost & layout.LOST_SPACE:
+            self._sender.gap("JournalFull", "some file accesses were not noted: the journal or its disk was full")
+        if lost & layout.LOST_NAME:
+            self._sender.gap("PathUnknown", "some files could not be named: their paths are too long, or /proc is gone")
+        return not journal.unread(self._tail)
+
+    def _handle(self, event: Event) -> None:
+        if event.scope:
+            event = self._notes.rescope(event)
+        self._handlers[event.kind](event)
+
+    def _give_up(self) -> None:
+        self._workers.abandon()
+        self._inputs.give_up()
+        while self._journal.unread(self._tail):
+            for event in self._journal.read(self._tail, patient=False):
+                self._handle(event)
+            self._sender.send_full_frames()
+            self._journal.set(layout.HEARTBEAT, time.time_ns())
+        if not self._swept:
+            self._watcher.sweep(self._files.outputs)
+        self._watcher.give_up()
+
+    def _send_in_time(self) -> None:
+        """A busy task sends less and less often, so that a trickle of files does not take a line each."""
+        sender, now = self._sender, time.monotonic()
+        pace = min(1 + self._flushes / 20, 10)
+        busy = self._files.busy or self._notes.busy or self._journal.unread(self._tail)
+        if self._files.busy and self._idle and not sender.waiting_since:
+            sender.waiting_since = now
+        self._active_at = now if busy else max(self._active_at, sender.active_at)
+        urgent = self.terminated and not self._said_all and (not busy or now - self.terminated > FIRST_WORDS)
+        settled = not busy and not self._ended and now - self._active_at > (0.1 if self.terminated else pace / 2)
+        if settled and self._idle and not sender.waiting_since:
+            settled = False
+        overdue = sender.waiting_since and now - sender.waiting_since > (1 if self._idle else pace)
+        if urgent or settled or overdue:
+            self._said_all = self._said_all or bool(urgent)
+            self._inputs.list_pending(small_too=bool(urgent))
+            self._watcher.list_owed()
+            self._notes.flush()
+            self._idle = bool(settled or (urgent and not busy))
+            sender.flush({"t": "idle", "at": self._read_at} if self._idle else None)
+            self._flushes += 1

@@ -1,0 +1,131 @@
+"""Takes the journal's entries that are not about files: the hooks' notes, and programs that could not be traced."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Callable
+
+from pod_shim.journal import DEVICE, MODIFIED, NOTE, SIZE, Event, Stamp
+from pod_shim.recorder.hashing import stamp_of
+
+if TYPE_CHECKING:
+    from pod_shim.recorder.files import Files
+    from pod_shim.recorder.hashing import Hasher
+    from pod_shim.recorder.objects import Objects
+    from pod_shim.recorder.paths import Paths
+    from pod_shim.recorder.scopes import Scopes
+    from pod_shim.recorder.sender import Sender
+    from pod_shim.recorder.workers import Workers
+
+Done = Callable[["str | None"], None]
+
+_OBSTACLES = {
+    b"static": "is statically linked",
+    b"Go": "is a Go program",
+    b"musl": "uses musl",
+    b"foreign": "is built for another architecture",
+    b"setuid": "changes its user",
+    b"io_uring": "uses io_uring",
+}
+# These are static, and touch only the system's own files.
+_HARMLESS = (b"ldconfig", b"ld-linux", b"ld-2.", b"ld.so", b"tini", b"dumb-init", b"catatonit", b"docker-init")
+_HARMLESS += (b"gosu", b"su-exec", b"s6-", b"systemd", b"pause")
+
+
+def _resolve(path: bytes) -> tuple[bytes, Stamp] | None:
+    try:
+        return os.path.realpath(path), stamp_of(os.stat(path))
+    except OSError:
+        return None
+
+
+def report_untraced(sender: Sender, program: bytes, why: str) -> None:
+    if not os.path.basename(program).startswith(_HARMLESS):
+        name = os.fsdecode(program) or "a program"
+        sender.gap("ProgramNotTraced", f"{name} {why}, so the files that it used are not recorded")
+
+
+class Notes:
+    def __init__(self, paths: Paths, hasher: Hasher, workers: Workers, files: Files, sender: Sender) -> None:
+        self._paths, self._hasher, self._workers, self._files, self._sender = paths, hasher, workers, files, sender
+        self._objects: Objects | None = None
+        self._scopes: Scopes | None = None
+        self._news = False
+        self._scope = ""  # Of the note being added.
+        self._hashing: dict[Done, str] = {}
+        self._untraced = False
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._hashing)
+
+    def rescope(self, event: Event) -> Event:
+        if event.kind == NOTE and event.name.startswith(b"ray "):
+            return event
+        return event._replace(scope=self._scopes.owner(event.scope) if self._scopes else "")
+
+    def add(self, event: Event) -> None:
+        kind, _, payload = event.name.partition(b" ")
+        self._news, self._scope = True, event.scope
+        if kind == b"s3":
+            if not self._objects:
+                from pod_shim.recorder.objects import Objects
+
+                self._objects = Objects(self._sender.record, self._hash_file)
+            self._objects.add(event.scope, event.at, payload)
+            self._sender.expect(event.scope)
+        elif kind == b"ray":
+            if not self._scopes:
+                from pod_shim.recorder.scopes import Scopes
+
+                self._scopes = Scopes(self._sender.record)
+            self._scopes.add(event.scope, event.at, payload)
+        elif kind == b"failed":
+            self._sender.gap("HookFailed", f"calls are not recorded for {payload.decode(errors='replace')}")
+
+    def untraced(self, event: Event) -> None:
+        self._untraced = True
+        report_untraced(self._sender, event.name, _OBSTACLES[event.second])
+
+    def nothing_attached(self) -> None:
+        if not self._untraced:
+            report_untraced(self._sender, b"the command", "did not load the probe")
+
+    def tend(self) -> None:
+        if self._scopes and (self._news or self._sender.touched):
+            self._news = False
+            if self._objects:
+                self._objects.flush()
+            self._scopes.flush(self._sender.touched, {*self._files.busy_scopes(), *self._hashing.values()})
+
+    def flush(self, final: bool = False) -> None:
+        while final and self._hashing:
+            self._hashed(next(iter(self._hashing)), "")
+        if self._objects:
+            self._objects.flush()
+        if self._scopes:
+            self._scopes.flush(
+                self._sender.touched, () if final else {*self._files.busy_scopes(), *self._hashing.values()}
+            )
+
+    def _hash_file(self, path: bytes, size: int, modified: int, done: Done) -> None:
+        self._hashing[done] = self._scope
+        known = self._files.known_digest(self._scope, path, size, modified)
+        if known:
+            self._workers.after_journal(lambda: self._hashed(done, known))
+        else:
+            self._workers.quick((_resolve, (path,), self._resolved, (done, size, modified)), first=True)
+
+    def _resolved(self, request: tuple[Done, int, int], found: tuple[bytes, Stamp] | None) -> None:
+        done, size, modified = request
+        if found and found[1][SIZE : MODIFIED + 1] == (size, modified):
+            path, stamp = found
+            if self._paths.is_lineage(path, stamp[DEVICE]) and not self._hasher.refusal(path, stamp, is_output=True):
+                self._hasher.submit(path, stamp, self._hashed, done, first=True)
+                return
+        self._hashed(done, "")
+
+    def _hashed(self, done: Done, result: bytes | str) -> None:
+        if self._hashing.pop(done, None) is not None:
+            done(result.hex() if isinstance(result, bytes) else None)
+            self._sender.expect("")

@@ -1,0 +1,90 @@
+"""The files that the workload may have written, by path."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Iterator
+
+from pod_shim.recorder.hashing import NOT_YET
+
+if TYPE_CHECKING:
+    from pod_shim.journal import Stamp
+
+
+class Output:
+    __slots__ = (
+        "at", "before", "closed", "due", "hashing", "input_at", "mapped", "open", "path", "result", "result_at",
+        "scan_at", "scope", "seen_at", "sent", "stamp", "tries", "turn", "version", "versions",
+    )  # fmt: skip
+
+    def __init__(self, version: int, scope: str, path: bytes, stamp: Stamp, at: int) -> None:
+        self.version, self.scope, self.path = version, scope, path
+        self.stamp = stamp  # As last seen, at `seen_at`.
+        self.at = self.seen_at = at
+        self.before: Stamp | None = None  # Of a file that existed, until it is seen to have changed.
+        self.input_at = 0  # When that file was opened.
+        self.result: bytes | str = NOT_YET  # For `stamp`.
+        self.result_at = 0
+        self.sent = False
+        self.mapped = False
+        self.open = True  # As far as we know.
+        self.closed = False  # And dealt with: any later change is not ours, unless the journal says so.
+        self.versions = 0  # How many were hashed at this path.
+        self.due = self.scan_at = 0.0
+        self.turn = 0  # Counts events, to tell when a worker's answer is out of date.
+        self.hashing = False
+        self.tries = 0
+
+    def next_turn(self) -> None:
+        self.turn += 1
+        self.hashing = False
+
+
+class OutputTable:
+    """A tree of folders, so that renaming one costs no more than its own files."""
+
+    def __init__(self) -> None:
+        self._root: dict[bytes, Any] = {}
+
+    def get(self, path: bytes) -> Output | None:
+        node: Any = self._root
+        for name in path[1:].split(b"/"):
+            node = node.get(name) if type(node) is dict else None
+            if node is None:
+                return None
+        return node if type(node) is Output else None
+
+    def put(self, output: Output) -> None:
+        *folders, name = output.path[1:].split(b"/")
+        node = self._root
+        for folder in folders:
+            if type(node.get(folder)) is not dict:
+                node[folder] = {}
+            node = node[folder]
+        node[name] = output
+
+    def take(self, path: bytes) -> list[Output]:
+        """Removes the file at this path, or all below it."""
+        names = path[1:].split(b"/")
+        nodes: list[Any] = [self._root]
+        for name in names:
+            if type(nodes[-1]) is not dict or name not in nodes[-1]:
+                return []
+            nodes.append(nodes[-1][name])
+        for node, name in zip(nodes[-2::-1], reversed(names)):
+            del node[name]
+            if node:
+                break
+        return list(_below(nodes[-1]))
+
+    def __iter__(self) -> Iterator[Output]:
+        return _below(self._root)
+
+
+def _below(top: Any) -> Iterator[Output]:
+    stack = [top]
+    while stack:
+        node = stack.pop()
+        if type(node) is dict:
+            stack += reversed(list(node.values()))
+        else:
+            yield node

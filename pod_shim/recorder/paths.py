@@ -1,0 +1,151 @@
+"""Decides which files are lineage. It looks only at names, so a hung file system cannot stop it."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import TYPE_CHECKING, Iterable, Mapping
+
+from pod_shim.layout import SHIM_DIR, STATE_DIR
+
+if TYPE_CHECKING:
+    from pod_shim.layout import RecorderConfig
+
+
+def _words(text: str) -> tuple[bytes, ...]:
+    return tuple(text.encode().split())
+
+
+# The image digest stands for these. A volume mounted below one of them is kept.
+_SYSTEM = _words("""
+    /bin/ /sbin/ /lib/ /lib32/ /lib64/ /etc/ /run/ /var/run/ /usr/bin/ /usr/sbin/ /usr/lib /usr/include/ /usr/share/
+    /usr/local/lib /usr/local/sbin/ /usr/local/include/ /usr/local/share/ /usr/local/etc/ /usr/local/cuda
+    /usr/local/nvidia/ /usr/local/mpi/ /opt/conda/ /opt/rocm /opt/nvidia/ /opt/hpcx/ /opt/amazon/ /opt/intel/
+    /var/lib/dpkg/ /var/lib/apt/ /var/lib/rpm/ /var/cache/apt/ /var/cache/debconf/ /var/cache/fontconfig/
+    /var/cache/ldconfig/ /var/log/apt/ /nix/store/ /snap/
+""")
+_PYTHON_PREFIX_PARTS = _words("bin/ lib/ lib64/ libexec/ include/ share/ etc/ ssl/ conda-meta/")
+_NOISE_FOLDERS = _words("""
+    /site-packages/ /dist-packages/ /__pycache__/ /lib/python3. /lib64/python3. /node_modules/ /.git/ /.pyenv/ /.rustup/
+    /.cache/pip/ /.cache/uv/ /.cache/matplotlib/ /.cache/fontconfig/ /.nv/ComputeCache/ /.triton/ /torchinductor_
+    /torchelastic_ /pymp- /joblib_memmapping_folder_ /.lineage/ /.locks/ /ray/session_latest/
+""")
+_NOISE_NAMES = _words(
+    "pyvenv.cfg ray_current_cluster prom_metrics_service_discovery tmp_prom_metrics .nfs0 .fuse_hidden"
+)
+_SHARED_MEMORY = _words("torch_ sem. psm_ pym- nccl- plasma cuda.shm __KMP_ vader_segment sm_segment ucx_ open_mpi")
+_RAY_SESSION = (
+    rb"/session_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_\d+_\d+/(?!runtime_resources/(working_dir|py_modules)_files/[^/]+/)"
+)
+
+_SECRET_FOLDERS = _words(
+    "/run/secrets/ /.ssh/ /.aws/ /.azure/ /.kube/ /.docker/ /.gnupg/ /.config/gcloud/ /.config/gh/"
+)
+_SECRET_ENDINGS = _words("""
+    /.netrc /_netrc /.git-credentials /.pypirc /.npmrc /.pgpass /.s3cfg /.passwd-s3fs /.boto /.vault-token /.env
+    /.env.local /.databrickscfg /huggingface/token /huggingface/stored_tokens /kaggle.json /rclone.conf /credentials
+    /credentials.json /service-account.json /service_account.json /kubeconfig /kubectl-lineage/key /.mc/config.json
+    /id_rsa /id_ecdsa /id_ed25519 /etc/shadow .pem .key .p12 .pfx
+""")
+_SECRET_VARIABLES = """
+    GOOGLE_APPLICATION_CREDENTIALS AWS_SHARED_CREDENTIALS_FILE AWS_CONFIG_FILE AWS_WEB_IDENTITY_TOKEN_FILE KUBECONFIG
+    AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE AZURE_FEDERATED_TOKEN_FILE HF_TOKEN_PATH NETRC PGPASSFILE
+"""
+# The kubelet keeps a ConfigMap's or Secret's files in a folder named for the time of its last update.
+_KUBELET_FOLDER = rb"/\.\.\d{4}(_\d\d){5}\.\d+(?=/)"
+_BUCKET_SCHEMES = ("s3:", "gs:", "az:", "wasbs:")
+_KEPT, _LEFT_OUT, _SECRET = range(3)
+
+
+def as_mounted(path: bytes) -> bytes:
+    return re.sub(_KUBELET_FOLDER, b"", path) if b"/..2" in path else path
+
+
+def _folders(paths: Iterable[str]) -> tuple[bytes, ...]:
+    return tuple(os.fsencode(path).rstrip(b"/") + b"/" for path in paths)
+
+
+def _matcher(globs: Iterable[str]) -> re.Pattern[bytes] | None:
+    """A pattern with no leading slash matches at any depth, and one that matches a folder matches all in it."""
+    if not globs:
+        return None
+    from fnmatch import translate
+
+    shapes = [os.path.normpath(glob if glob.startswith("/") else f"*/{glob}") for glob in globs]
+    shapes += [shape.replace("/**/", "/") for shape in shapes if "/**/" in shape]
+    patterns = [translate(shape.rstrip("/") + below) for shape in shapes for below in ("", "/*")]
+    return re.compile(os.fsencode("|".join(patterns)))
+
+
+class Paths:
+    def __init__(self, config: RecorderConfig, environment: Mapping[str, str], mountinfo: bytes) -> None:
+        self._include, self._exclude = _matcher(config.include), _matcher(config.exclude)
+        named = [path for name in _SECRET_VARIABLES.split() for path in environment.get(name, "").split(":") if path]
+        if "HF_HOME" in environment:
+            named += [f"{environment['HF_HOME']}/{name}" for name in ("token", "stored_tokens")]
+        secrets = [*config.secret_paths, *named, SHIM_DIR, STATE_DIR]
+        self._secrets = _folders({*secrets, *map(os.path.realpath, secrets)})
+        self._secret_files = {folder[:-1] for folder in self._secrets}
+        self._volumes = _folders(path for path, _ in config.mounts)
+        self._buckets = _folders(path for path, uri in config.mounts if uri.startswith(_BUCKET_SCHEMES))
+        self._ours = _folders(filter(None, [config.bundle_dir, os.path.realpath(f"{__file__}/../../hooks")]))
+        self._system = _SYSTEM
+        self._verdicts: dict[bytes, int] = {}
+        self._file_systems: dict[int, bytes] = {}
+        for line in mountinfo.splitlines():
+            major, minor = line.split(b" ")[2].split(b":")
+            self._file_systems[os.makedev(int(major), int(minor))] = line.partition(b" - ")[2].split(b" ")[0]
+
+    def is_lineage(self, path: bytes, device: int) -> bool:
+        folder, _, name = path.rpartition(b"/")
+        verdict = self._verdicts.get(folder)
+        if verdict is None:
+            if len(self._verdicts) > 4096:
+                self._verdicts.clear()
+            verdict = self._verdicts[folder] = self._judge_folder(folder + b"/", device)
+        if verdict == _SECRET or path.endswith(_SECRET_ENDINGS) or path in self._secret_files:
+            return False
+        if name == b"pyvenv.cfg" or (folder.endswith(b"/bin") and name.rstrip(b"0123456789.") == b"python"):
+            self._add_python_prefix(folder if name == b"pyvenv.cfg" else folder[:-4])
+            verdict = _LEFT_OUT
+        if self._exclude and self._exclude.match(as_mounted(path)):
+            return False
+        if self._include and self._include.match(as_mounted(path)):
+            return True
+        if folder == b"/usr/local/bin":  # pip's launchers and the user's own scripts live side by side.
+            return name.endswith((b".py", b".sh"))
+        if folder == b"/dev/shm":
+            return not name.startswith(_SHARED_MEMORY)
+        return verdict == _KEPT and not name.startswith(_NOISE_NAMES)
+
+    def is_secret(self, path: bytes, device: int) -> bool:
+        in_secret_folder = self._judge_folder(os.path.dirname(path) + b"/", device) == _SECRET
+        return in_secret_folder or path.endswith(_SECRET_ENDINGS) or path in self._secret_files
+
+    def is_on_bucket(self, path: bytes, device: int) -> bool:
+        return self.is_on(b"fuse", device) or path.startswith(self._buckets)
+
+    def is_on(self, file_system: bytes | tuple[bytes, ...], device: int) -> bool:
+        return self._file_systems.get(device, b"").startswith(file_system)
+
+    def _judge_folder(self, folder: bytes, device: int) -> int:
+        if folder.startswith(self._secrets) or any(part in folder for part in _SECRET_FOLDERS):
+            return _SECRET
+        on_volume = folder.startswith(self._volumes)
+        if not on_volume and as_mounted(folder) != folder and self.is_on(b"tmpfs", device):
+            return _SECRET  # One that an operator added, which the manifest did not show.
+        if any(part in folder for part in _NOISE_FOLDERS) or folder.startswith(self._ours):
+            return _LEFT_OUT
+        if b"/session_2" in folder and re.search(_RAY_SESSION, folder):
+            return _LEFT_OUT
+        if folder.startswith(b"/dev/") and not folder.startswith(b"/dev/shm/"):
+            return _LEFT_OUT
+        system = max((len(prefix) for prefix in self._system if folder.startswith(prefix)), default=0)
+        volume = max((len(prefix) for prefix in self._volumes if folder.startswith(prefix)), default=0)
+        return _LEFT_OUT if system > volume else _KEPT
+
+    def _add_python_prefix(self, prefix: bytes) -> None:
+        """A virtual or conda environment holds packages wherever it is."""
+        if prefix + b"/conda-meta/" not in self._system and len(self._system) < 1000:
+            self._system += tuple(prefix + b"/" + part for part in _PYTHON_PREFIX_PARTS)
+            self._verdicts.clear()

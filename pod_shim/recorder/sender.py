@@ -1,0 +1,151 @@
+"""Gathers records into numbered frames, each of which fits one line of the log."""
+
+from __future__ import annotations
+
+import os
+import time
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any, Callable
+
+from pod_shim.frames import FileRow, Frame, Source, pack, pack_files
+from pod_shim.recorder import hashing
+from pod_shim.recorder.paths import as_mounted
+
+if TYPE_CHECKING:
+    from pod_shim.records import Record
+
+MAX_ROLLUPS = 1024
+MAX_GAPS_OF_A_KIND = 8
+_GAPS = {
+    hashing.OVER_BUDGET: ("HashBudgetExhausted", "some inputs have no hash: raise --hash-budget, or use --hash all"),
+    hashing.OUT_OF_TIME: ("HashTimeout", "some files have no hash, as time ran out: see --hash-timeout"),
+    hashing.UNREADABLE: ("FileUnreadable", "some files have no hash, as the recorder could not read them"),
+}
+
+
+class Sender:
+    def __init__(
+        self, source: Source, deliver: Callable[[list[bytes]], None], limit: int, over_budget: Callable[[], bool]
+    ) -> None:
+        """`deliver` takes packed frames of at most `limit` bytes."""
+        self._source, self._deliver, self._limit, self._is_over_budget = source, deliver, limit, over_budget
+        self.over_budget = False
+        self.touched: set[str] = set()  # Scopes that have a record.
+        self.waiting_since = 0.0
+        self.active_at = 0.0
+        self._versions = self._frames = 0
+        self._files: dict[int, FileRow] = {}
+        self._records: list[Record] = []
+        self._rows_a_frame = limit // 64
+        self._gaps: dict[str, set[str]] = {}
+        self._rollups: dict[tuple[str, bytes], list[Any]] = {}  # Files, bytes, and the sum of their digests.
+        self._changed_rollups: set[tuple[str, bytes]] = set()
+        self._rollups_at = 0.0
+
+    def new_version(self) -> int:
+        self._versions += 1
+        return self._versions
+
+    def file(self, row: FileRow) -> None:
+        scope, _, version, path, size, _, _, result, state = row
+        if size == 0 and path.endswith(b".lock") and state != "withdrawn":
+            return
+        if b"/..2" in path:
+            row = (*row[:3], as_mounted(path), *row[4:])
+        self._files[version] = row
+        self._count(scope, result)
+
+    def roll_up(self, scope: str, path: bytes, size: int, result: bytes | str) -> None:
+        """A folder's digest is the sum, modulo 2^256, of SHA-256(the file's digest + its path below the folder)."""
+        folder = os.path.dirname(path)
+        while (scope, folder) not in self._rollups and len(self._rollups) >= MAX_ROLLUPS and folder.count(b"/") > 1:
+            folder = os.path.dirname(folder)
+        totals = self._rollups.setdefault((scope, folder), [0, 0, 0])
+        totals[0] += 1
+        totals[1] += size
+        if isinstance(result, bytes) and totals[2] is not None:
+            totals[2] += int.from_bytes(sha256(result + path[len(folder) :].lstrip(b"/")).digest(), "big")
+        else:
+            totals[2] = None
+        self._changed_rollups.add((scope, folder))
+        self._count(scope, result)
+
+    def record(self, record: Record) -> None:
+        self._records.append(record)
+        self._count(record["scope"] if record["t"] == "object" else "", b"")
+
+    def expect(self, scope: str) -> None:
+        """A record is being put together elsewhere, and will be here before the next flush."""
+        self._count(scope, b"")
+
+    def gap(self, reason: str, message: str) -> None:
+        messages = self._gaps.setdefault(reason, set())
+        if message not in messages and len(messages) < MAX_GAPS_OF_A_KIND:
+            messages.add(message)
+            self.record({"t": "gap", "reason": reason, "message": message[:1000]})
+
+    def send_full_frames(self) -> None:
+        if len(self._files) >= 8 * self._rows_a_frame:
+            self._send(whole=False)
+
+    def flush(self, last: Record | None = None) -> None:
+        """Sends at least one frame. Rollups change all the time, so they wait for a pause."""
+        if last or time.monotonic() - self._rollups_at > 60:
+            self._rollups_at = time.monotonic()
+            self._records += map(self._rollup, sorted(self._changed_rollups))
+            self._changed_rollups.clear()
+        if last:
+            self._records.append(last)
+        self._send(whole=True)
+        self.waiting_since = 0.0
+
+    def _count(self, scope: str, result: bytes | str) -> None:
+        self.active_at = time.monotonic()
+        self.waiting_since = self.waiting_since or self.active_at
+        if scope:
+            self.touched.add(scope)
+        if isinstance(result, str) and result in _GAPS:
+            self.gap(*_GAPS[result])
+
+    def _rollup(self, key: tuple[str, bytes]) -> Record:
+        files, size, total = self._rollups[key]
+        digest = None if total is None else f"{total % 2**256:064x}"
+        path = key[1].decode(errors="surrogateescape")
+        return {"t": "rollup", "scope": key[0], "path": path, "files": files, "size": size, "digest": digest}
+
+    def _send(self, whole: bool) -> None:
+        """Files go before the other records, some of which say that all before them was sent."""
+        rows, frames = list(self._files.values()), []
+        done = 0
+        while len(rows) - done > self._rows_a_frame:
+            done += self._add_frame(frames, rows[done : done + self._rows_a_frame], [])
+        rows = rows[done:]
+        while whole and (rows or self._records or not frames):
+            taken = self._add_frame(frames, rows, self._records[:64])
+            rows, self._records = rows[taken:], self._records[max(taken - len(rows), 0) :]
+        self._files = {row[2]: row for row in rows}
+        self._deliver(frames)
+        self.over_budget = self._is_over_budget()
+
+    def _add_frame(self, frames: list[bytes], rows: list[FileRow], records: list[Record]) -> int:
+        """Returns how many of the rows and then the records it took."""
+        count = len(rows) + len(records)
+        while True:
+            table, digests = pack_files(rows[:count])
+            frame = Frame(self._source, self._frames, [*table, *records[: max(count - len(rows), 0)]])
+            packed = pack(frame, digests)
+            size = len(packed) if packed else 2 * self._limit
+            if size <= self._limit:
+                break
+            if count <= 1:
+                self._records.insert(len(records[:1]), _TOO_LARGE)
+                return 1
+            count = max(min(count * self._limit // size, count - 1), 1)
+        if count >= self._rows_a_frame or count < len(rows):
+            self._rows_a_frame = min(max(int(count * self._limit / size * 0.99), 1), 1000)
+        frames.append(packed)
+        self._frames += 1
+        return count
+
+
+_TOO_LARGE: Record = {"t": "gap", "reason": "RecordTooLarge", "message": "an entry was too large to send"}

@@ -1,0 +1,50 @@
+"""The records that open a stream."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Iterator, Mapping
+
+from pod_shim.frames import Frame, Source, pack
+from pod_shim.layout import CONFIG_VARIABLE
+from pod_shim.masking import mask_arguments, mask_environment
+
+if TYPE_CHECKING:
+    from pod_shim.records import Record, Start
+
+_OURS = (CONFIG_VARIABLE, "LD_AUDIT")
+
+
+def opening_records(start: Start, environment: Mapping[str, str], source: Source, limit: int) -> Iterator[Record]:
+    """Masks secrets. What cannot fit one frame is cut short, and ends in "..."."""
+
+    def fits(record: Any) -> bool:
+        return 0 < len(pack(Frame(source, 1 << 30, [record]))) <= limit
+
+    variables = mask_environment({name: value for name, value in environment.items() if name not in _OURS})
+    start = {**start, "command": mask_arguments(start["command"]), "environment": variables}
+    if fits(start):
+        yield start
+        return
+    start["environment"] = {}
+    longest = 1 << 17
+    while longest and not fits(start):
+        longest = longest * 3 // 4
+        command = [_cut(argument, max(longest, 80)) for argument in start["command"]]
+        start["command"] = command if len(command) <= longest else [*command[:longest], "..."]
+        start["mounts"] = start["mounts"][:longest]
+        start["labels"] = dict(list(start["labels"].items())[:longest])
+    yield start
+    groups = [list(variables.items())]
+    while groups:
+        group = groups.pop()
+        if len(group) == 1 and not fits({"t": "environment", "variables": dict(group)}):
+            group = [(_cut(group[0][0], 200), _cut(group[0][1], 400))]
+        record: Record = {"t": "environment", "variables": dict(group)}
+        if len(group) <= 1 or fits(record):
+            yield record
+        else:
+            groups += [group[len(group) // 2 :], group[: len(group) // 2]]
+
+
+def _cut(text: str, longest: int) -> str:
+    return text if len(text) <= longest + 3 else text[:longest] + "..."

@@ -1,0 +1,149 @@
+"""Runs all that touches the workload's file systems in threads, since any such call may hang for ever."""
+
+from __future__ import annotations
+
+import _thread
+import heapq
+import os
+import time
+from collections import deque
+from typing import Any, Callable, Tuple
+
+# A function, its arguments, and what to call on the main thread with the subject and the result.
+Task = Tuple[Callable[..., Any], Tuple[Any, ...], Callable[[Any, Any], None], Any]
+
+MAX_THREADS = 32
+MAX_WAITING = 10_000  # Beyond this, work waits in the journal and takes no memory.
+QUICK_STALL, SLOW_STALL = 0.02, 2.0  # Seconds without progress before another thread helps out.
+NICENESS = 10
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0))
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = map(int, b" ".join(read_file(f"/sys/fs/cgroup/{name}") for name in names).split())
+        except ValueError:
+            continue
+        if quota > 0:
+            return min(cores, -(-quota // period))
+    return cores
+
+
+def read_file(path: str) -> bytes:
+    """Empty if it cannot be read."""
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+class Workers:
+    """Quick tasks share one thread, as more would only fight for the interpreter. Slow ones get a core each."""
+
+    def __init__(self, wake: Callable[[], None]) -> None:
+        self.unfinished = 0
+        self.background = True  # The workload is running, and comes first.
+        self._wake = wake
+        self._cores = min(usable_cores(), 8)
+        self._quick: deque[Task] = deque()
+        self._slow: list[tuple[Any, int, Task]] = []
+        self._submitted = 0
+        self._results: deque[tuple[Task, Any]] = deque()
+        self._quick_threads: dict[object, float] = {}  # When each last made progress.
+        self._slow_threads: dict[object, float] = {}
+        self._after_journal: list[Callable[[], None]] = []
+
+    @property
+    def full(self) -> bool:
+        return self.unfinished >= MAX_WAITING
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.unfinished or self._after_journal)
+
+    def quick(self, task: Task, first: bool = False) -> None:
+        self.unfinished += 1
+        (self._quick.appendleft if first else self._quick.append)(task)
+
+    def slow(self, task: Task, rank: tuple[int, int]) -> None:
+        """The task's function gets one more argument, to call whenever it makes progress."""
+        self.unfinished += 1
+        self._submitted += 1
+        heapq.heappush(self._slow, (rank, self._submitted, task))
+
+    def after_journal(self, action: Callable[[], None]) -> None:
+        """For a result that the workload's latest steps may explain, such as a file that is gone."""
+        self._after_journal.append(action)
+
+    def take_waiting_for_journal(self) -> list[Callable[[], None]]:
+        actions, self._after_journal = self._after_journal, []
+        return actions
+
+    def deliver_results(self) -> None:
+        for _ in range(len(self._results)):
+            (_, _, done, subject), result = self._results.popleft()
+            self.unfinished -= 1
+            if isinstance(result, Exception):
+                raise result
+            done(subject, result)
+
+    def start_threads(self) -> None:
+        if self._quick and not self._progressing(self._quick_threads, QUICK_STALL):
+            self._start(self._quick_threads, self._work_quickly)
+        for _ in range(min(len(self._slow), self._cores - self._progressing(self._slow_threads, SLOW_STALL))):
+            self._start(self._slow_threads, self._work_slowly)
+
+    def abandon(self) -> None:
+        """Nothing more is started, and no result is delivered."""
+        self._quick.clear()
+        self._slow.clear()
+
+    def _progressing(self, threads: dict[object, float], stall: float) -> int:
+        return sum(time.monotonic() - progress < stall for progress in list(threads.values()))
+
+    def _start(self, threads: dict[object, float], work: Callable[[object], None]) -> None:
+        name = object()
+        if len(threads) < MAX_THREADS // 2:
+            threads[name] = time.monotonic()
+            try:
+                _thread.start_new_thread(work, (name,))
+            except RuntimeError:  # The container's limit on processes.
+                del threads[name]
+
+    def _work_quickly(self, name: object) -> None:
+        threads = self._quick_threads
+        try:
+            while True:
+                task = self._quick.popleft()
+                self._run(task, task[1])
+                started, threads[name] = threads[name], time.monotonic()
+                if len(threads) > 1 and threads[name] - started < 0.0005 and name is not next(iter(list(threads))):
+                    break  # The file system is fast again.
+        except IndexError:
+            pass
+        del threads[name]
+        self._wake()
+
+    def _work_slowly(self, name: object) -> None:
+        def progress() -> None:
+            self._slow_threads[name] = time.monotonic()
+
+        if self.background:
+            os.nice(NICENESS)  # On Linux this is the thread's own.
+        try:
+            task = heapq.heappop(self._slow)[2]
+        except IndexError:
+            pass
+        else:
+            self._run(task, (*task[1], progress))
+        del self._slow_threads[name]
+        self._wake()
+
+    def _run(self, task: Task, arguments: tuple[Any, ...]) -> None:
+        try:
+            result = task[0](*arguments)
+        except Exception as error:
+            result = error
+        self._results.append((task, result))
