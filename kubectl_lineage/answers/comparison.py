@@ -1,0 +1,107 @@
+"""Compares two runs, then the runs that made their differing inputs, back to where the difference began."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kubectl_lineage.answers import differences, targets
+from kubectl_lineage.answers.differences import Difference
+from kubectl_lineage.answers.edges import Linker
+from kubectl_lineage.answers.facts import last_outputs, version_of
+from kubectl_lineage.answers.targets import Target
+from kubectl_lineage.errors import LineageError
+from kubectl_lineage.model import FileUse, Run
+
+Verdict = Literal["same", "different", "unknown"]
+_MOST_COMPARISONS = 20
+
+
+@dataclass
+class Comparison:
+    a: Run
+    b: Run
+    differences: list[Difference]
+    outputs: list[Difference]
+    upstream: list[Comparison] = field(default_factory=list)
+    explains: list[Difference] = field(default_factory=list)  # The differing inputs that these two runs made.
+    cut_short: bool = False
+
+    def verdict(self, category: str) -> Verdict:
+        found = self.outputs if category == "outputs" else [it for it in self.differences if it.category == category]
+        if any(it.state != "unknown" for it in found):
+            return "different"
+        # What an incomplete record misses may differ.
+        rests_on_files = category in ("data", "code", "outputs")
+        is_whole = self.a.tasks and self.b.tasks and (not rests_on_files or (self.a.complete and self.b.complete))
+        return "same" if is_whole and not found else "unknown"
+
+    def walk(self) -> Iterator[Comparison]:
+        yield self
+        for earlier in self.upstream:
+            yield from earlier.walk()
+
+    def cause(self) -> tuple[Comparison, Difference] | None:
+        """The likeliest difference, followed as far upstream as the record goes."""
+        first = next((it for it in self.differences if it.state != "unknown"), None)
+        for earlier in self.upstream:
+            if first in earlier.explains and (found := earlier.cause()) and not found[1].minor:
+                return found
+        return (self, first) if first else None
+
+
+def compare(linker: Linker, a: str, b: str, seen: set[tuple[str, str]] | None = None) -> Comparison:
+    seen = {(a, b)} if seen is None else seen
+    one, other = map(linker.index.store.load_run, (a, b))
+    outputs = list(differences.between_files(last_outputs(one), last_outputs(other)))
+    comparison = Comparison(one, other, differences.between(one, other), outputs)
+    for pair, explains in _makers(linker, comparison).items():
+        # Where one of the two continues from the other, going on would only repeat the comparison.
+        if pair in seen or pair[0] == pair[1] or {a, b} & set(pair):
+            continue
+        if len(seen) >= _MOST_COMPARISONS:
+            comparison.cut_short = True
+            break
+        seen.add(pair)
+        comparison.upstream.append(earlier := compare(linker, *pair, seen))
+        earlier.explains = explains
+    return comparison
+
+
+def _makers(linker: Linker, comparison: Comparison) -> dict[tuple[str, str], list[Difference]]:
+    files = [it for it in comparison.differences if isinstance(it.a or it.b, FileUse)]
+    sides = []
+    for run, uses in ((comparison.a, [it.a for it in files]), (comparison.b, [it.b for it in files])):
+        wanted = {version_of(use) for use in uses if isinstance(use, FileUse)}
+        reads = linker.index.joinable(run.id, written=False, every_rank=False) if wanted else []
+        links = linker.links_to([read for read in reads if version_of(read.file) in wanted])
+        makers = {version_of(link.read.file): link.write.run for link in links}
+        sides.append([makers.get(version_of(use)) if isinstance(use, FileUse) else None for use in uses])
+    # A file that only one run read is put with the other side's maker, if that is clear.
+    only = [{maker for maker in side if maker} for side in sides]
+    sole_a, sole_b = (next(iter(makers)) if len(makers) == 1 else None for makers in only)
+    pairs: dict[tuple[str, str], list[Difference]] = {}
+    for difference, maker_a, maker_b in zip(files, *sides, strict=True):
+        one, other = maker_a if difference.a else sole_a, maker_b if difference.b else sole_b
+        if one and other:
+            pairs.setdefault((one, other), []).append(difference)
+    return pairs
+
+
+def run_behind(linker: Linker, target: Target) -> str:
+    """The run itself, or the latest that made the file and did not just copy it."""
+    if target.run:
+        return target.run
+    if not target.versions:
+        raise targets.NotRecorded(linker.index, target)
+    writes = targets.writers(linker, target)
+    seen = set()
+    while writes and all(map(linker.is_copy, writes)) and writes[0].key not in seen:
+        seen.add(writes[0].key)
+        reads = linker.index.joinable(writes[0].run, written=False, every_rank=False)
+        links = linker.links_to([read for read in reads if read.file.sha256 == writes[0].file.sha256])
+        writes = [link.write for link in links] or writes
+    if not writes:
+        raise LineageError(f"no recorded run wrote {target.name}", "Name a run, or a file that a run wrote.")
+    return next((write for write in writes if not linker.is_copy(write)), writes[0]).run

@@ -1,0 +1,150 @@
+"""The rules that join a write to a later read."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from kubectl_lineage.model import FileUse
+from kubectl_lineage.store.links import Index, Use
+
+Evidence = Literal["hash", "version", "etag", "uri-size-time"]
+
+SECOND = 10**9
+# Content this short, such as "done", is written by unrelated programs, so alone it proves little.
+_TINY = 64
+_MARKER = re.compile(r"(?i)[/._-](success|done|ready|ok|complete|completed|finished|marker|flag|lock|version)(\.txt)?$")
+_BUCKETS = ("s3://", "gs://", "az://", "wasbs://", "abfss://")
+# A bucket stamps an object by its own clock, and a mount may upload a file some time after it was closed.
+_BUCKET_DELAY = 30 * SECOND
+
+
+class Link(NamedTuple):
+    write: Use
+    read: Use
+    by: Evidence
+
+
+def same_place(one: FileUse, other: FileUse) -> bool:
+    """A file named through a mount may not know its endpoint. An object without one is on AWS."""
+    return one.uri == other.uri and (
+        one.endpoint == other.endpoint or any(use.path and not use.endpoint for use in (one, other))
+    )
+
+
+def evidence(written: FileUse, read: FileUse) -> Evidence | None:
+    """What proves that these are the same version, if anything does."""
+    if written.sha256 and read.sha256:
+        return "hash" if written.sha256 == read.sha256 else None
+    if not same_place(written, read):
+        return None
+    if written.version_id and read.version_id and "null" not in (written.version_id, read.version_id):
+        return "version" if written.version_id == read.version_id else None
+    return "etag" if written.etag and written.etag == read.etag else None
+
+
+def is_marker(use: FileUse) -> bool:
+    return (use.size or 0) <= _TINY and _MARKER.search(use.uri) is not None
+
+
+class Linker:
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self._by_hash: dict[str, dict[str, list[Use]]] = {}  # Then by URI.
+        self._by_uri: dict[str, list[Use]] = {}
+        self._makers: dict[str, list[Use]] = {}
+
+    def links_to(self, reads: Sequence[Use]) -> list[Link]:
+        """For each read, the write that it saw: one, or several that cannot be told apart."""
+        reads = [read for read in reads if read.file.size != 0]
+        self._load_hashes({read.file.sha256 for read in reads if read.file.sha256})
+        links, unsettled = [], []
+        for read in reads:
+            in_place = self._by_hash.get(read.file.sha256 or "", {}).get(read.file.uri, ())
+            # An object may have been written again since, by a run that knew only its ETag.
+            if not read.file.etag and (writes := _latest(_earlier_in_place(in_place, read))):
+                links += [Link(write, read, "hash") for write in writes]
+            else:
+                unsettled.append(read)
+        self._load_uris({read.file.uri for read in unsettled})
+        for read in unsettled:
+            links += self._in_place(read) or self._from_elsewhere(read)
+        return links
+
+    def is_copy(self, write: Use) -> bool:
+        """Whether the writer had read this very content."""
+        return (write.file.size or 0) > _TINY and self.index.has_read(write)
+
+    def _in_place(self, read: Use) -> list[Link]:
+        earlier = _earlier_in_place(self._by_uri[read.file.uri], read)
+        if proven := _latest([write for write in earlier if evidence(write.file, read.file)]):
+            return [Link(write, read, by) for write in proven if (by := evidence(write.file, read.file))]
+        if len({write.file.endpoint for write in earlier} - {None}) > 1:
+            return []  # A mount of one of several buckets with this name.
+        return [Link(write, read, "uri-size-time") for write in _latest(earlier) if _looks_alike(write, read)]
+
+    def _from_elsewhere(self, read: Use) -> list[Link]:
+        """Content that was moved by unrecorded means came from its maker. Nothing says that it passed a copier."""
+        sha256 = read.file.sha256
+        if not sha256 or not self._by_hash[sha256]:
+            return []
+        if sha256 not in self._makers:
+            writes = (write for writes in self._by_hash[sha256].values() for write in writes)
+            self._makers[sha256] = [write for write in writes if not self.index.has_read(write)]
+        makers = self._makers[sha256]
+        if is_marker(read.file) or ((read.file.size or 0) <= _TINY and _in_several_places(makers)):
+            return []
+        earlier = [write for write in makers if write.at <= read.at and not write.shares_task(read)]
+        return [Link(write, read, "hash") for write in _latest(earlier)]
+
+    def _load_hashes(self, hashes: set[str]) -> None:
+        missing: dict[str, dict[str, list[Use]]] = {sha: defaultdict(list) for sha in hashes - self._by_hash.keys()}
+        for write in self.index.writes_with_hashes(missing):
+            missing[write.file.sha256 or ""][write.file.uri].append(write)
+        self._by_hash |= missing
+
+    def _load_uris(self, uris: set[str]) -> None:
+        missing: dict[str, list[Use]] = {uri: [] for uri in uris - self._by_uri.keys()}
+        for write in self.index.writes_at(missing):
+            missing[write.file.uri].append(write)
+        self._by_uri |= missing
+
+
+def _earlier_in_place(writes: Iterable[Use], read: Use) -> list[Use]:
+    def is_earlier(write: Use) -> bool:
+        # Nodes' clocks differ a little, but a reader that saw the writer's modification time came after it.
+        saw_it = write.file.modified is not None and write.file.modified == read.file.modified
+        return write.at <= read.at or (saw_it and write.task_started <= read.at)
+
+    return [w for w in writes if not w.shares_task(read) and is_earlier(w) and same_place(w.file, read.file)]
+
+
+def _latest(writes: list[Use]) -> list[Use]:
+    if len(writes) < 2:
+        return writes
+    last = max(writes, key=lambda write: write.at)
+    if not last.file.ambiguous_writer:
+        return [last]
+    return [write for write in writes if write.file.ambiguous_writer and write.at >= last.task_started] or [last]
+
+
+def _in_several_places(writes: Iterable[Use]) -> bool:
+    writes = iter(writes)
+    first = next(writes, None)
+    return first is not None and any(w.run != first.run and not same_place(w.file, first.file) for w in writes)
+
+
+def _looks_alike(write: Use, read: Use) -> bool:
+    """Whether size and time agree, where nothing stronger disagrees."""
+    written, seen = write.file, read.file
+    if any(getattr(written, name) and getattr(seen, name) for name in ("sha256", "etag")):
+        return False
+    if written.size is None or written.size != seen.size:
+        return False
+    if seen.modified is None:
+        return True
+    if written.uri.startswith(_BUCKETS):
+        return write.task_started - _BUCKET_DELAY <= seen.modified <= write.at + _BUCKET_DELAY
+    return written.modified == seen.modified

@@ -1,0 +1,212 @@
+"""Follows edges from a target, upstream or downstream.
+
+The unit is the run, since its pods exchange data over the network, unseen. Within a run, only what was read before
+something was written can have shaped it. So every step goes back, or forward, in time, and nothing is its own ancestor.
+"""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kubectl_lineage.answers import targets
+from kubectl_lineage.answers.edges import SECOND, Link, Linker, evidence, is_marker, same_place
+from kubectl_lineage.answers.facts import gaps_of
+from kubectl_lineage.answers.targets import END_OF_TIME, Target
+from kubectl_lineage.model import FileUse, Gap
+from kubectl_lineage.store.catalog import RunRow
+from kubectl_lineage.store.links import Use
+
+# A run's pods are on several nodes, whose clocks differ. When in doubt, an input counts.
+_CLOCK_SKEW = 2 * SECOND
+
+
+class Budget(NamedTuple):
+    """Where a walk stops, for an answer that has no room for more."""
+
+    runs: int | None = None
+    links: int | None = None
+    every_rank: bool = True  # Else one task stands for all that read the same files.
+
+
+@dataclass
+class Step:
+    """A run on the way, and how much of it is."""
+
+    depth: int
+    moment: int | None = None  # Upstream, what it read before this counts; downstream, what it wrote after this.
+    copied: set[str] = field(default_factory=set)  # Upstream, the hashes of files that it only passed on.
+    tasks: set[str] = field(default_factory=set)  # Upstream, those that wrote what is on the way.
+    followed: bool = False
+
+
+class Doubt(NamedTuple):
+    """A rolled-up directory of a run's inputs, which may hide an edge."""
+
+    run: str
+    uri: str
+
+
+class Lineage:
+    def __init__(
+        self, linker: Linker, target: Target, down: bool, depth: int | None, budget: Budget, one_maker: bool = False
+    ) -> None:
+        """With `one_maker`, content that several runs made is traced through the last of them only."""
+        self.linker, self.index, self.target, self.down = linker, linker.index, target, down
+        self._budget = budget
+        self.steps: dict[str, Step] = {}
+        self.first: list[Use] = []  # The target's own writes, or reads.
+        self.left_out: set[str] = set()  # Runs beyond the budget that read files on the way.
+        self._links: dict[tuple[object, ...], Link] = {}
+        self._hashes = {use.sha256 for use in target.versions}  # Downstream, the content that has been reached.
+        self._waiting: dict[str, None] = {}
+        self._start(one_maker)
+        self.left_out_first = len(self.left_out)
+        while level := self._next_level(depth):
+            self._follow_down(level) if down else self._follow_up(level)
+        self.left_out -= self.steps.keys()
+        self.runs: dict[str, RunRow] = {row.id: row for row in self.index.runs(self.steps)}
+
+    @property
+    def links(self) -> list[Link]:
+        return list(self._links.values())
+
+    def files(self, run: str) -> list[Use]:
+        """The run's inputs (upstream) or outputs (downstream) that are on the way."""
+        uses = self.index.uses(run, self.down, self._budget.every_rank, first=self.steps[run].tasks)
+        return list(filter(self._counts, uses))
+
+    def _counts(self, use: Use) -> bool:
+        step = self.steps[use.run]
+        if step.moment is None or use.file.sha256 in step.copied:
+            return use.file.sha256 in step.copied
+        if not self.down:
+            return use.at <= step.moment + _CLOCK_SKEW
+        # A copy of some other file owes nothing to the target.
+        is_foreign = use.run != self.target.run and use.file.sha256 not in self._hashes and self.linker.is_copy(use)
+        return use.at >= step.moment - _CLOCK_SKEW and not is_foreign
+
+    def gaps(self) -> Iterator[tuple[RunRow, Gap]]:
+        return gaps_of(self.index.store, (self.runs[run] for run in self.steps))
+
+    def doubts(self) -> list[Doubt]:
+        rollups = self.index.rollups()
+        known = self.target.run or self.target.versions
+        if known and not self.down:
+            return [Doubt(run, uri) for uri, run, _ in rollups if run in self.steps and self.steps[run].moment]
+        if not rollups:
+            return []
+        # When each folder first held something on the way.
+        folders: dict[str, int] = {}
+        places = [(use.uri, 0) for use in (*self.target.versions, *self.target.local)]
+        places += [(f"{self.target.place}/", 0)] * bool(self.target.place)
+        for run in self.steps:
+            places += [(write.file.uri, write.at) for write in self.files(run)]
+        for uri, at in sorted(places, key=lambda place: place[1]):
+            while (uri := uri.rpartition("/")[0]) and uri not in folders:
+                folders[uri] = at
+        # Content that no record names could have been anywhere.
+        anywhere = not known and "://" not in (self.target.place or "")
+        inside = posixpath.join(self.target.place or "\0", "")
+        return [
+            Doubt(run, uri)
+            for uri, run, finished in rollups
+            if anywhere
+            or uri.startswith(inside)
+            or folders.get(uri.rstrip("/"), END_OF_TIME) < (finished or END_OF_TIME)
+        ]
+
+    def _start(self, one_maker: bool) -> None:
+        if self.target.run:
+            self._reach(self.target.run, 0, 0 if self.down else END_OF_TIME)
+        elif self.down:
+            versions = targets.with_aliases(self.index, self.target.versions)
+            self.first = self._reads_of(versions)
+            for read in self.first:
+                self._reach(read.run, 1, read.at)
+        else:
+            self.first = targets.writers(self.linker, self.target)
+            if one_maker and self.target.by_content:
+                makers_last = sorted(self.first, key=lambda write: (not self.linker.is_copy(write), write.at))
+                self.first = list({write.file.sha256 or write.key: write for write in makers_last}.values())
+            for write in self.first:
+                self._reach_writer(write, 1)
+
+    def _reads_of(self, versions: list[FileUse]) -> list[Use]:
+        by_uri: dict[str, list[FileUse]] = {}
+        for use in versions:
+            by_uri.setdefault(use.uri, []).append(use)
+        if self.target.by_content:
+            hashes = {use.sha256 for use in versions if use.sha256 and use.size}
+        else:
+            hashes = {use.sha256 for use in versions if use.sha256 and use.size and not is_marker(use)}
+
+        def is_target(read: FileUse) -> bool:
+            return read.sha256 in hashes or any(
+                same_place(use, read)
+                and (
+                    evidence(use, read) or (not read.sha256 and (use.size, use.modified) == (read.size, read.modified))
+                )
+                for use in by_uri.get(read.uri, ())
+            )
+
+        return [read for read in self._reads_like(versions) if is_target(read.file)]
+
+    def _reads_like(self, files: list[FileUse]) -> list[Use]:
+        reads, older = self.index.reads_like(files, self._budget.runs)
+        self.left_out.update(older)
+        return reads
+
+    def _next_level(self, depth: int | None) -> list[str]:
+        level = [run for run in self._waiting if depth is None or self.steps[run].depth < depth]
+        self._waiting = {}
+        if self._budget.runs is not None:
+            level = level[: max(self._budget.runs - sum(step.followed for step in self.steps.values()), 0)]
+        return [] if self._is_full() else level
+
+    def _is_full(self) -> bool:
+        return self._budget.links is not None and len(self._links) >= self._budget.links
+
+    def _follow_up(self, level: list[str]) -> None:
+        for run in level:
+            step = self.steps[run]
+            if self._is_full():
+                return
+            step.followed = True
+            reads = self.index.joinable(run, written=False, every_rank=self._budget.every_rank)
+            links = self.linker.links_to(list(filter(self._counts, reads)))
+            for link in sorted(links, key=lambda link: -link.write.at):
+                if link.write.task_started <= (step.moment or END_OF_TIME):
+                    self._links[link.write.key, link.read.key] = link
+                    self._reach_writer(link.write, step.depth + 1)
+
+    def _follow_down(self, level: list[str]) -> None:
+        writes: dict[tuple[int, int], Use] = {}
+        for run in level:
+            self.steps[run].followed = True
+            joinable = self.index.joinable(run, written=True, every_rank=True)
+            writes |= {write.key: write for write in joinable if self._counts(write)}
+        for link in self.linker.links_to(self._reads_like([write.file for write in writes.values()])):
+            if link.write.key in writes:
+                self._links[link.write.key, link.read.key] = link
+                self._hashes.add(link.read.file.sha256)
+                self._reach(link.read.run, self.steps[link.write.run].depth + 1, link.read.at)
+
+    def _reach_writer(self, write: Use, depth: int) -> None:
+        step = self.steps.setdefault(write.run, Step(depth))
+        step.tasks.add(write.task)
+        if step.moment is not None and write.at <= step.moment:
+            return
+        if not self.linker.is_copy(write):
+            self._reach(write.run, depth, write.at)
+        elif write.file.sha256 and write.file.sha256 not in step.copied:
+            step.copied.add(write.file.sha256)
+            self._waiting[write.run] = None
+
+    def _reach(self, run: str, depth: int, moment: int) -> None:
+        step = self.steps.setdefault(run, Step(depth))
+        if step.moment is None or (moment < step.moment if self.down else moment > step.moment):
+            step.moment = moment
+            self._waiting[run] = None

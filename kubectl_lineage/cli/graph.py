@@ -1,0 +1,60 @@
+from __future__ import annotations
+
+import sys
+from typing import Annotated
+
+import typer
+
+from kubectl_lineage.answers.facts import gaps_of
+from kubectl_lineage.answers.lineage import Budget, Lineage
+from kubectl_lineage.answers.selection import Selection
+from kubectl_lineage.answers.targets import NotRecorded, resolve
+from kubectl_lineage.cli.asking import TARGET_HELP, Depth, Endpoint, choice, one_target, open_linker
+from kubectl_lineage.cli.stored import Namespace
+from kubectl_lineage.errors import LineageError
+from kubectl_lineage.views import diagrams, labels, text
+from kubectl_lineage.views.graph import build_graph
+from kubectl_lineage.views.output import print_lines
+from kubectl_lineage.views.page import html_page
+from kubectl_lineage.views.trace import doubt_lines
+
+
+def command(
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[TARGET]", help=f"{TARGET_HELP} (default: all runs).")
+    ] = None,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FORMAT", help="mermaid, dot or html.")] = "mermaid",
+    depth: Depth = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="Draw about this many runs at most.")] = 1000,
+    namespace: Namespace = None,
+    endpoint: Endpoint = None,
+) -> None:
+    """Draw what made a target and what was made from it.
+
+    The HTML page is one file that needs no network. It can be searched, and its directories and ranks opened.
+
+    Example: kubectl lineage graph model.pt -o html > lineage.html
+    """
+    form, word = choice(output, "mermaid", "dot", "html"), one_target(words)
+    if form == "html" and sys.stdout.isatty():
+        raise LineageError("the page is not written to a terminal", "Add > lineage.html, and open that file.")
+    with open_linker() as linker:
+        index, lineages = linker.index, []
+        if word is None:
+            index.store.find_run(None, namespace)  # Explains an empty store.
+        else:
+            target = resolve(index, word, namespace, endpoint)
+            if not (target.run or target.versions):
+                raise NotRecorded(index, target)
+            lineages = [Lineage(linker, target, down, depth, Budget(runs=limit)) for down in (False, True)]
+        selection = Selection(linker, lineages, namespace, limit)
+        most = None if form == "html" else 8
+        warnings = [f"Gap in {line}" for line in labels.gap_lines(gaps_of(index.store, selection.runs), most)]
+        warnings += labels.capped([line for lineage in lineages for line in doubt_lines(lineage)], most)
+        if selection.left_out:
+            warnings.append(f"Not drawn: {text.count(selection.left_out, 'older run')}. Raise --limit to see more.")
+            text.warn(warnings[-1])
+        graph = build_graph(selection, f"Lineage of {word or 'all runs'}", warnings)
+    print_lines(
+        [html_page(graph)] if form == "html" else diagrams.dot(graph) if form == "dot" else diagrams.mermaid(graph)
+    )

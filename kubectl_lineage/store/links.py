@@ -1,0 +1,232 @@
+"""Finds the uses that may be joined. Which of them are is decided in `answers.edges`."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+from kubectl_lineage.model import FileUse, Side, Task
+from kubectl_lineage.store import Store, catalog
+from kubectl_lineage.store.codec import task_from
+from kubectl_lineage.store.listings import file_use, from_blob, to_blob, used_at
+
+_BATCH = 900  # Values in one query.
+# Past this many reads of the same files, each reader is represented by the files that it opened first.
+_MOST_READS = 50_000
+_AFTER = b"\xff"  # Sorts after every name with the same start.
+
+_VERSION = "v.uri, v.sha256, v.size, v.modified, v.etag, v.version_id, v.details"
+_USE = """runs.id, tasks.id, coalesce(tasks.started, runs.moment), coalesce(tasks.finished, runs.finished, runs.moment),
+    uses.side, uses.key, uses.endpoint, uses.path_prefix, uses.uri_cut, uses.times"""
+_OWNERS = "CROSS JOIN tasks ON tasks.key = uses.task CROSS JOIN runs ON runs.key = tasks.run"
+_TWIN = """EXISTS (SELECT 1 FROM versions twin CROSS JOIN entries other ON other.version = twin.key
+    WHERE other.written = :other AND {})"""
+_HAS_TWIN = " OR ".join(
+    [
+        _TWIN.format("twin.sha256 = v.sha256"),
+        _TWIN.format("twin.uri = v.uri AND twin.sha256 IS NULL"),
+        "v.sha256 IS NULL AND " + _TWIN.format("twin.uri = v.uri"),
+    ]
+)
+
+Row = Sequence[Any]
+
+
+class Use(NamedTuple):
+    """A file, and the task that read or wrote it."""
+
+    run: str
+    task: str
+    file: FileUse
+    at: int
+    task_started: int = 0
+    side: Side = "inputs"
+    key: tuple[int, int] = (0, 0)
+
+    def shares_task(self, other: Use) -> bool:
+        return self.task == other.task and self.run == other.run
+
+
+class Index:
+    """One command's questions to the store. Answers are remembered, so the store must not change meanwhile."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.db = store.db
+        self._twinned = cache(self._find_twinned)
+        self._places = cache(self._find_places)
+
+    def runs(self, ids: Iterable[str]) -> list[catalog.RunRow]:
+        return catalog.list_runs(self.db, "id IN (SELECT value FROM json_each(?))", json.dumps(list(ids)))
+
+    def task(self, run: str, task: str) -> Task:
+        """Without its files."""
+        query = "SELECT record FROM runs CROSS JOIN tasks ON run = runs.key WHERE runs.id = ? AND tasks.id = ?"
+        return task_from(json.loads(self.db.execute(query, (run, task)).fetchone()[0]))
+
+    def count_incomplete(self, ids: Iterable[str]) -> int:
+        query = "SELECT count(*) FROM runs WHERE NOT complete AND id IN (SELECT value FROM json_each(?))"
+        return int(self.db.execute(query, [json.dumps(list(ids))]).fetchone()[0])
+
+    def joinable(self, run: str, written: bool, every_rank: bool) -> list[Use]:
+        """The run's reads that some task may have written, or its writes that some task may have read."""
+        owners = self._owners(run, written, every_rank)
+        return [_use(owner, entry) for *owner, listing in owners for entry in self._twinned(listing, written)]
+
+    def uses(self, run: str, written: bool, every_rank: bool, first: Collection[str] = ()) -> list[Use]:
+        query = f"SELECT position, {_VERSION} FROM entries CROSS JOIN versions v ON key = version WHERE listing = ?"
+        owners = self._owners(run, written, every_rank, first)
+        return [_use(owner, entry) for *owner, listing in owners for entry in self.db.execute(query, [listing])]
+
+    def writes_with_hashes(self, hashes: Collection[str]) -> Iterator[Use]:
+        return self._writes("v.sha256", map(bytes.fromhex, hashes))
+
+    def writes_at(self, uris: Collection[str]) -> Iterator[Use]:
+        return self._writes("v.uri", map(to_blob, uris))
+
+    def reads_like(self, files: Sequence[FileUse], most_runs: int | None) -> tuple[list[Use], list[str]]:
+        """Reads by the newest runs that read any of these, and the IDs of the older ones."""
+        query = f"""
+            SELECT entries.listing, entries.position, {_VERSION} FROM versions v CROSS JOIN entries
+            ON entries.version = v.key AND entries.written = 0 WHERE {{}} IN ({{{{}}}})
+        """
+        searches = {
+            "v.sha256": {bytes.fromhex(use.sha256) for use in files if use.sha256},
+            "v.sha256 IS NULL AND v.uri": {to_blob(use.uri) for use in files if use.sha256},
+            "v.uri": {to_blob(use.uri) for use in files if not use.sha256},
+        }
+        entries: dict[int, dict[int, Row]] = defaultdict(dict)
+        for column, values in searches.items():
+            for listing, *entry in self._batched(query.format(column), values):
+                entries[listing][entry[0]] = entry
+        readers = f"FROM uses {_OWNERS} WHERE uses.listing IN (SELECT value FROM json_each(?))"
+        listings = json.dumps(list(entries))
+        found = self.db.execute(f"SELECT runs.id, uses.key {readers} ORDER BY runs.moment DESC", [listings]).fetchall()
+        runs = list(dict.fromkeys(run for run, _ in found))
+        chosen = set(runs[:most_runs])
+        query = f"SELECT {_USE}, uses.listing FROM uses {_OWNERS} WHERE uses.key IN ({{}})"
+        owners = list(self._batched(query, [key for run, key in found if run in chosen]))
+        share = max(1, _MOST_READS // 20 // len(owners)) if _pairs(owners, entries) > _MOST_READS else None
+        reads = []
+        for *owner, listing in owners:
+            positions: Iterable[int] = entries[listing]
+            if share and len(entries[listing]) > share:
+                positions = sorted(positions, key=lambda position: used_at(owner[-1], position) or 0)[:share]
+            reads += [_use(owner, entries[listing][position]) for position in positions]
+        return reads, runs[len(chosen) :]
+
+    def has_read(self, write: Use) -> bool:
+        """Whether the writer's task had read the content that it wrote."""
+        query = """
+            SELECT times, position FROM versions v CROSS JOIN entries ON version = v.key AND written = 0
+            CROSS JOIN uses INDEXED BY uses_by_task ON uses.listing = entries.listing AND side = 'inputs'
+            WHERE sha256 = ? AND task = (SELECT task FROM uses WHERE key = ?)
+        """
+        rows = self.db.execute(query, (bytes.fromhex(write.file.sha256 or ""), write.key[0]))
+        return any((used_at(*row) or 0) <= write.at for row in rows)
+
+    def with_hash(self, prefix: str) -> list[FileUse]:
+        low, high = (bytes.fromhex(prefix.ljust(64, digit)) for digit in "0f")
+        return self._versions("v.sha256 BETWEEN ? AND ?", low, high)
+
+    def with_etag(self, etag: str) -> list[FileUse]:
+        return self._versions("v.etag = ?", etag)
+
+    @cached_property
+    def unhashed_object_sizes(self) -> set[int]:
+        query = "SELECT DISTINCT size FROM versions WHERE sha256 IS NULL AND etag IS NOT NULL"
+        return {size for (size,) in self.db.execute(query)}
+
+    def at(self, uri: str) -> list[FileUse]:
+        return self._versions("v.uri = ?", to_blob(uri))
+
+    def below(self, prefix: str) -> list[FileUse]:
+        return self._versions("v.uri BETWEEN ? AND ?", to_blob(prefix), to_blob(prefix) + _AFTER)
+
+    def ending_with(self, suffix: str) -> list[FileUse]:
+        """Reads every name in the store."""
+        matching = "SELECT key FROM versions INDEXED BY versions_by_uri WHERE substr(uri, ?) = ?"
+        return self._versions(f"v.key IN ({matching})", -len(to_blob(suffix)), to_blob(suffix))
+
+    def uris_of(self, path: str) -> set[str]:
+        """What a path in a container may have been named."""
+        query = """
+            SELECT DISTINCT substr(uri, 1, uri_cut), path_prefix FROM uses CROSS JOIN entries
+            ON entries.listing = uses.listing AND position = 0 CROSS JOIN versions ON versions.key = version
+            WHERE path_prefix IS NOT NULL
+        """
+        mappings = ((from_blob(head or b""), from_blob(prefix)) for head, prefix in self.db.execute(query))
+        return {head + path[len(prefix) :] for head, prefix in mappings if path.startswith(prefix)}
+
+    def rollups(self) -> list[tuple[str, str, int | None]]:
+        """Each rolled-up directory, the run that read in it, and when that run ended."""
+        query = """
+            SELECT DISTINCT uri, runs.id, runs.finished FROM rollups CROSS JOIN tasks ON tasks.key = task
+            CROSS JOIN runs ON runs.key = run ORDER BY moment DESC
+        """
+        return [(from_blob(uri), run, finished) for uri, run, finished in self.db.execute(query)]
+
+    def _owners(self, run: str, written: bool, every_rank: bool, first: Collection[str] = ()) -> list[Row]:
+        """Without `every_rank`, tasks that used the same files are represented by one: of `first`, or the earliest."""
+        query = f"""
+            SELECT {_USE}, uses.listing FROM runs CROSS JOIN tasks ON tasks.run = runs.key CROSS JOIN uses
+            ON uses.task = tasks.key WHERE runs.id = ? AND (uses.side != 'inputs') = ? ORDER BY tasks.started DESC
+        """
+        owners = sorted(self.db.execute(query, (run, written)), key=lambda owner: owner[1] in first)
+        return owners if every_rank else list({(owner[-1], owner[6]): owner for owner in owners}.values())
+
+    def _writes(self, column: str, values: Iterable[bytes]) -> Iterator[Use]:
+        query = f"""
+            SELECT {_USE}, entries.position, {_VERSION} FROM versions v
+            CROSS JOIN entries ON entries.version = v.key AND entries.written = 1
+            CROSS JOIN uses ON uses.listing = entries.listing {_OWNERS} WHERE {column} IN ({{}})
+        """
+        return (_use(row[:10], row[10:]) for row in self._batched(query, values))
+
+    def _versions(self, where: str, *values: object) -> list[FileUse]:
+        query = f"SELECT listing, {_VERSION} FROM versions v CROSS JOIN entries ON version = v.key WHERE {where}"
+        rows = self.db.execute(query, values).fetchall()
+        distinct = {(place, tuple(version)): None for listing, *version in rows for place in self._places(listing)}
+        return [_file(place, version, None) for place, version in distinct]
+
+    def _find_places(self, listing: int) -> list[Row]:
+        """Of the many pods that each had their own copy of a file, only the last is given."""
+        query = """
+            SELECT endpoint, path_prefix, uri_cut, max(key) FROM uses WHERE listing = ?
+            GROUP BY iif(endpoint LIKE 'pod/%', '', endpoint), path_prefix, uri_cut
+        """
+        return [row[:3] for row in self.db.execute(query, [listing])]
+
+    def _find_twinned(self, listing: int, written: bool) -> list[Row]:
+        query = f"""
+            SELECT entries.position, {_VERSION} FROM entries CROSS JOIN versions v ON v.key = entries.version
+            WHERE entries.listing = :listing AND v.size IS NOT 0 AND ({_HAS_TWIN})
+        """
+        return self.db.execute(query, {"listing": listing, "other": not written}).fetchall()
+
+    def _batched(self, query: str, values: Iterable[object]) -> Iterator[Row]:
+        values = list(values)
+        for start in range(0, len(values), _BATCH):
+            batch = values[start : start + _BATCH]
+            yield from self.db.execute(query.format(",".join("?" * len(batch))), batch)
+
+
+def _pairs(owners: list[Row], entries: dict[int, dict[int, Row]]) -> int:
+    return sum(len(entries[owner[-1]]) for owner in owners)
+
+
+def _use(owner: Row, entry: Row) -> Use:
+    run, task, started, finished, side, key, *place, times = owner
+    file = _file(place, entry[1:], used_at(times, entry[0]))
+    at = file.used if file.used is not None else started if side == "inputs" else finished
+    return Use(run, task, file, at, started, side, (key, entry[0]))
+
+
+def _file(place: Row, version: Row, used: int | None) -> FileUse:
+    endpoint, path_prefix, uri_cut = place
+    uri, sha256, size, modified, *rest = version
+    path = None if path_prefix is None else path_prefix + uri[uri_cut:]
+    return file_use((uri, path, sha256, size, modified, used, endpoint, *rest))

@@ -1,0 +1,54 @@
+"""The graph as text for Mermaid and for Graphviz."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from kubectl_lineage.views.graph import Graph
+
+_COLOURS = {"run": ("#e8effc", "#2a62d4"), "data": ("#e6f4ef", "#13805f"), "code": ("#f2ecf9", "#8550c4")}
+_WARNING = "#9a5b00"
+
+
+def mermaid(graph: Graph) -> Iterator[str]:
+    yield "flowchart LR"
+    for node in graph.nodes:
+        label = _mermaid_text(node.label, node.detail)
+        yield f"  {node.id}{f'({label})' if node.kind == 'run' else f'[{label}]'}:::{node.kind}"
+    for edge in graph.edges:
+        label = f"|{_mermaid_text(edge.label)}|" * bool(edge.label)
+        yield f"  {edge.source} {'-.->' if edge.inferred else '-->'}{label} {edge.sink}"
+    if graph.warnings:
+        yield f"  warnings[{_mermaid_text(*graph.warnings)}]"
+        yield f"  style warnings fill:none,stroke:{_WARNING}"
+    for kind, (fill, stroke) in _COLOURS.items():
+        yield f"  classDef {kind} fill:{fill},stroke:{stroke},color:#1b2330"
+
+
+def _mermaid_text(*lines: str) -> str:
+    """Labels are read as HTML and Markdown, so all punctuation that means something there becomes an entity."""
+    special = r"[^\w ./:,()·=+-]|(?<![^\W_])_|_(?![^\W_])|(?<=fa):|(?<=fa\w):|^[-+ ]"
+    return '"' + "<br>".join(re.sub(special, lambda match: f"#{ord(match[0])};", line) for line in lines) + '"'
+
+
+def dot(graph: Graph) -> Iterator[str]:
+    yield "digraph lineage {"
+    yield '  rankdir=LR; node [shape=box, fontname="Helvetica", fontsize=11]; edge [fontname="Helvetica", fontsize=9];'
+    for node in graph.nodes:
+        fill, stroke = _COLOURS[node.kind]
+        style = "filled" + ",rounded" * (node.kind == "run") + ",bold" * node.target
+        label = _dot_text(node.label, node.detail)
+        yield f'  {node.id} [label={label}, style="{style}", fillcolor="{fill}", color="{stroke}"];'
+    for edge in graph.edges:
+        attributes = [f"label={_dot_text(edge.label)}"] * bool(edge.label) + ["style=dashed"] * edge.inferred
+        yield f"  {edge.source} -> {edge.sink}" + f" [{', '.join(attributes)}]" * bool(attributes) + ";"
+    if graph.warnings:
+        yield f'  warnings [label={_dot_text(*graph.warnings)}, shape=note, color="{_WARNING}"];'
+    yield "}"
+
+
+def _dot_text(*lines: str) -> str:
+    """Graphviz reads backslash escapes and HTML entities even in a quoted label."""
+    escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
+    return '"' + "\\n".join(escaped) + '"'

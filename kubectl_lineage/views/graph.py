@@ -1,0 +1,204 @@
+"""Runs and files as boxes and arrows, with directories and ranks folded. Every label is printable text."""
+
+from __future__ import annotations
+
+import shlex
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from os.path import commonprefix
+
+from kubectl_lineage.answers.facts import distinct, is_code, version_of
+from kubectl_lineage.answers.selection import Selection
+from kubectl_lineage.model import FileUse, Run, Task
+from kubectl_lineage.store.catalog import RunRow
+from kubectl_lineage.store.links import Use
+from kubectl_lineage.views import labels, text
+from kubectl_lineage.views.text import printable
+
+_MOST_BOXES = 6  # For one run's raw inputs, or its outputs.
+_MOST_MEMBERS = 24  # Files or tasks in an opened box. One more box stands for the rest.
+_MOST_LISTED = 100_000  # File names in one page, for its search and its panel.
+_LONGEST_FACT = 2000
+
+
+@dataclass
+class Member:
+    label: str
+    detail: str
+    facts: dict[str, str] = field(default_factory=dict)
+    failed: bool = False
+
+
+@dataclass
+class Node(Member):
+    id: str = ""
+    kind: str = "run"  # Or "data", or "code".
+    target: bool = False
+    incomplete: bool = False
+    gaps: list[str] = field(default_factory=list)
+    members: list[Member] = field(default_factory=list)
+    files: list[tuple[str, str]] = field(default_factory=list)
+
+
+@dataclass
+class Edge:
+    source: str
+    sink: str
+    label: str
+    inferred: bool  # Joined by URI, size and time alone.
+    parts: list[tuple[int, list[int]]]  # For opened boxes: a task's place among the members, and its files'.
+
+
+@dataclass
+class Graph:
+    title: str
+    nodes: list[Node]
+    edges: list[Edge]
+    warnings: list[str]
+
+
+def build_graph(selection: Selection, title: str, warnings: list[str]) -> Graph:
+    builder = _Builder(selection)
+    return Graph(printable(title), builder.nodes, builder.edges(), list(map(printable, warnings)))
+
+
+class _Builder:
+    def __init__(self, selection: Selection) -> None:
+        self.selection = selection
+        self.nodes: list[Node] = []
+        self.run_nodes: dict[str, Node] = {}
+        self.task_places: dict[tuple[str, str], int] = {}
+        self.file_places: dict[str, dict[object, int]] = {}
+        self.raw_nodes: dict[frozenset[object], Node] = {}
+        # By the IDs of two nodes, then by task: the places of the files.
+        self.parts: dict[tuple[str, str], dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
+        self.evidence: dict[tuple[str, str], set[str]] = defaultdict(set)
+        self.listed = max(_MOST_MEMBERS, _MOST_LISTED // (4 * len(selection.runs) or 1))
+
+        written: dict[object, Node] = {}
+        for row in selection.runs:
+            self._add_run(row, selection.index.store.load_run(row.id, files=False))
+            for writes in _groups(selection.writes(row.id)):
+                node = self._add_files("data", writes)
+                self._connect(node, writes)
+                written |= dict.fromkeys((write.key for write in writes), node)
+        linked = set()
+        for write, read, by in selection.links:
+            if write.key in written and read.run in self.run_nodes:
+                linked.add((read.run, version_of(read.file)))
+                self._connect(written[write.key], [read._replace(file=write.file)])
+                self.evidence[written[write.key].id, self.run_nodes[read.run].id].add(labels.EVIDENCE[by])
+        for row in selection.runs:
+            self._add_raw([read for read in selection.reads(row.id) if (row.id, version_of(read.file)) not in linked])
+        if not self.nodes:
+            self._add_files("data", [Use("", "", file, 0) for file in selection.versions])
+
+    def edges(self) -> list[Edge]:
+        edges = []
+        for (source, sink), by_task in self.parts.items():
+            proofs = sorted(self.evidence[source, sink])
+            read, held = len(set[int]().union(*by_task.values())), len(self.file_places.get(source, ()))
+            label = ", ".join([f"{read:,} of {held:,} files"] * (read < held) + proofs)
+            parts = [(task, sorted({min(it, _MOST_MEMBERS) for it in files})) for task, files in by_task.items()]
+            edges.append(Edge(source, sink, label, labels.EVIDENCE["uri-size-time"] in proofs, parts))
+        return edges
+
+    def _add(self, node: Node) -> Node:
+        node.id = f"n{len(self.nodes)}"
+        self.nodes.append(node)
+        return node
+
+    def _add_run(self, row: RunRow, run: Run) -> None:
+        tasks = [text.count(row.tasks, "task")] * (row.tasks > 1)
+        node = Node(printable(row.workload), " · ".join([row.id[:8], labels.run_state(row), *tasks]))
+        node.facts = _facts(
+            ID=row.id,
+            Namespace=row.namespace,
+            Started=text.timestamp(row.started),
+            Took=row.started and row.finished and text.duration(row.finished - row.started),
+            Image=", ".join(labels.image_labels(run.tasks)),
+            Command=next((shlex.join(task.command) for task in run.tasks if task.command), None),
+            Commit=labels.commit_label(run.origin),
+        )
+        node.failed, node.incomplete = row.status == "Failed", not row.complete
+        node.target = row.id == self.selection.run
+        node.gaps = list(map(printable, labels.capped([gap.message for gap in run.gaps], 10)))
+        if len(run.tasks) > 1:
+            node.members = [*map(_task_member, run.tasks[:_MOST_MEMBERS]), *_rest(len(run.tasks), "more task")]
+        self.task_places |= {(row.id, task.id): min(place, _MOST_MEMBERS) for place, task in enumerate(run.tasks)}
+        self.run_nodes[row.id] = self._add(node)
+        for rollup in run.rollups()[:_MOST_BOXES]:
+            detail = f"{text.count(rollup.files, 'file')}, rolled up"
+            folder = self._add(
+                Node(printable(labels.short_uri(rollup.uri)) + "/", detail, kind="data", incomplete=True)
+            )
+            for task in (task for task in run.tasks if rollup in task.rollups):
+                self.parts[folder.id, node.id][self.task_places[row.id, task.id]].add(0)
+
+    def _add_raw(self, reads: list[Use]) -> None:
+        code = [read for read in reads if is_code(read.file.uri)]
+        data = _groups([read for read in reads if not is_code(read.file.uri)])
+        for kind, uses in [("code", code)] * bool(code) + [("data", group) for group in data]:
+            content: frozenset[object] = frozenset(version_of(use.file) for use in uses)
+            if content not in self.raw_nodes:
+                self.raw_nodes[content] = self._add_files(kind, uses)
+            self._connect(self.raw_nodes[content], uses)
+
+    def _add_files(self, kind: str, uses: Collection[Use]) -> Node:
+        files = sorted(distinct(use.file for use in uses), key=lambda file: file.uri)
+        if len(files) == 1:
+            node = Node(**vars(_file_member(files[0], "")), kind=kind)
+        else:
+            folder = commonprefix([files[0].uri, files[-1].uri]).rpartition("/")[0] + "/"  # noqa: RUF071
+            detail = f"{text.count(len(files), 'file')}, {text.size(sum(file.size or 0 for file in files))}"
+            label = printable(labels.short_uri(folder)) if folder.count("/") > 2 else kind
+            node = Node(label, detail, kind=kind)
+            node.members = [_file_member(file, folder) for file in files[:_MOST_MEMBERS]]
+            node.members += _rest(len(files), "more file")
+            listed = files[: self.listed]
+            node.files = [(printable(file.uri.removeprefix(folder)), _file_detail(file)) for file in listed]
+            node.files += [(f"and {len(files) - len(listed):,} more", "")] * (len(files) > len(listed))
+        node.target = any(map(self.selection.is_target, files))
+        self.file_places[self._add(node).id] = {version_of(file): place for place, file in enumerate(files)}
+        return node
+
+    def _connect(self, files: Node, uses: list[Use]) -> None:
+        run, places = self.run_nodes[uses[0].run], self.file_places[files.id]
+        parts = self.parts[(files.id, run.id) if uses[0].side == "inputs" else (run.id, files.id)]
+        for use in uses:
+            parts[self.task_places[use.run, use.task]].add(places[version_of(use.file)])
+
+
+def _groups(uses: list[Use]) -> list[list[Use]]:
+    lines = labels.folded((use.file for use in uses), _MOST_BOXES)
+    groups: dict[object, list[Use]] = defaultdict(list)
+    for use in uses:
+        groups[labels.folder_of(use.file, lines) or version_of(use.file)].append(use)
+    return list(groups.values())
+
+
+def _task_member(task: Task) -> Member:
+    detail = [f"rank {task.rank}"] * (task.rank is not None) + [f"exit {task.exit_code}"] * (task.exit_code is not None)
+    facts = _facts(ID=task.id, Role=task.role, Node=task.node, Command=shlex.join(task.command))
+    return Member(printable(labels.task_label(task)), " · ".join(detail), facts, bool(task.exit_code))
+
+
+def _file_member(file: FileUse, folder: str) -> Member:
+    facts = _facts(
+        URI=file.uri, Endpoint=file.endpoint, ETag=file.etag, Version=file.version_id, Unhashed=file.unhashed
+    )
+    facts |= _facts(**{"SHA-256": file.sha256})
+    return Member(printable(labels.short_uri(file.uri.removeprefix(folder))), _file_detail(file), facts)
+
+
+def _file_detail(file: FileUse) -> str:
+    return printable(labels.version_label(file))
+
+
+def _rest(total: int, noun: str) -> list[Member]:
+    return [Member(text.count(total - _MOST_MEMBERS, noun), "")] if total > _MOST_MEMBERS else []
+
+
+def _facts(**facts: object) -> dict[str, str]:
+    return {name: printable(str(value)[:_LONGEST_FACT]) for name, value in facts.items() if value}

@@ -1,0 +1,273 @@
+"""A lineage as a tree that fits a screen."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+
+from kubectl_lineage.answers import targets
+from kubectl_lineage.answers.edges import Link
+from kubectl_lineage.answers.facts import distinct, is_code, version_of
+from kubectl_lineage.answers.lineage import Lineage
+from kubectl_lineage.model import Run
+from kubectl_lineage.store.links import Use
+from kubectl_lineage.views import labels, text
+
+_DEEPEST = 8  # Runs. Beyond this, indentation leaves no room for names.
+
+
+@dataclass
+class Node:
+    label: str
+    children: list[Node] = field(default_factory=list)
+    run: str | None = None  # Stands for this run's own branch, which is filled in if there is room.
+    more: list[str] = field(default_factory=list)  # Further lines of the label.
+
+
+def trace_lines(lineage: Lineage, height: int | None) -> list[str]:
+    """Without a height, no run is left out."""
+    tree = _Tree(lineage, folds=height is not None)
+    notes = warnings(lineage, height and 6)
+    lines, opened = tree.draw(height and height - len(notes) - 2)
+    hidden = len(lineage.steps) + len(lineage.left_out) - len(opened)
+    if hidden:
+        further = any(not step.followed for step in lineage.steps.values()) or lineage.left_out
+        amount = f"{'At least ' if further else ''}{text.count(hidden, 'more run')}"
+        lines += ["", f"{amount} {'downstream' if lineage.down else 'upstream'}. Show them with --all or -o json."]
+    return lines + notes
+
+
+def warnings(lineage: Lineage, most: int | None) -> list[str]:
+    gaps = labels.gap_lines(lineage.gaps(), most)
+    if incomplete := lineage.index.count_incomplete(lineage.left_out):
+        gaps.append(f"and in {text.count(incomplete, 'run')} that are not shown")
+    rolled_up = labels.capped(doubt_lines(lineage), most)
+    return labels.section("Gaps (this answer may be incomplete):", gaps) + labels.section("Rolled up:", rolled_up)
+
+
+def doubt_lines(lineage: Lineage) -> list[str]:
+    doubts = lineage.doubts()
+    rows = {row.id: row for row in lineage.index.runs({doubt.run for doubt in doubts})}
+    is_upstream = not lineage.down and lineage.steps
+    so = "what made them is not followed" if is_upstream else "it may have read the target, or something made from it"
+    return [
+        f"{rows[run].workload} {run} read files in {labels.short_uri(uri)} that are not listed, so {so}"
+        for run, uri in doubts
+    ]
+
+
+class _Tree:
+    def __init__(self, lineage: Lineage, folds: bool) -> None:
+        self.lineage, self.down = lineage, lineage.down
+        self.most_runs = 5 if folds else None
+        self.most_lines = 5 if folds else 30
+        self.branch = cache(self._branch)
+        self.record = cache(self._record)
+        self.leaves: set[str] = set()
+        self.links: dict[str, list[Link]] = defaultdict(list)
+        for link in lineage.links:
+            self.links[self._near(link).run].append(link)
+
+    def draw(self, height: int | None) -> tuple[list[str], set[str]]:
+        """Opens the nearest runs while there is room, and keeps some for where it all began."""
+        roots = [self._root()]
+        owners: dict[str, Node] = {}  # The one place where each opened run has its branch.
+        used = _size(roots)
+        queue = [(node, 1) for node in _runs_in(roots)]
+        for node, depth in queue:
+            if not node.run or node.run in owners:
+                continue
+            branch = self.branch(node.run)
+            if height and owners and (depth > _DEEPEST or used + _size(branch) > height - 6):
+                continue
+            owners[node.run], used = node, used + _size(branch)
+            queue += [(child, depth + 1) for child in _runs_in(branch)]
+        lines = self._lines(roots[0], owners)
+        beginnings = [run for run in self._beginnings() if run not in owners][:1]
+        for run in beginnings:
+            owners[run] = Node(labels.run_label(self.lineage.runs[run]), run=run)
+            lines += ["", "It began with:", *self._lines(owners[run], owners)]
+        return lines, {*owners, *self.leaves}
+
+    def _beginnings(self) -> Iterator[str]:
+        for run, step in reversed(self.lineage.steps.items()):
+            if not self.down and step.followed and all(link.write.run == run for link in self.links[run]):
+                yield run
+
+    def _lines(self, root: Node, owners: dict[str, Node]) -> list[str]:
+        lines, pending = [], [(root, "", "")]
+        while pending:
+            node, lead, indent = pending.pop()
+            children, mark = node.children, ""
+            if node.run and owners.get(node.run) is node:
+                children = self.branch(node.run)
+            elif node.run:
+                mark = "  (shown elsewhere)" if node.run in owners else "  ..."
+            lines += [lead + node.label + mark, *(f"{indent}│      {line}" for line in node.more)]
+            for position, child in enumerate(reversed(children)):
+                twig, stem = ("├─ ", "│  ") if position else ("└─ ", "   ")
+                pending.append((child, indent + twig, indent + stem))
+        return lines
+
+    def _root(self) -> Node:
+        lineage, target = self.lineage, self.lineage.target
+        if target.run:
+            return Node(labels.run_label(lineage.runs[target.run]), run=target.run)
+        by_run: dict[str, list[Use]] = defaultdict(list)
+        for use in sorted(lineage.first, key=lambda use: -use.at):
+            by_run[use.run].append(use)
+        runs = [(run, self._role(uses)) for run, uses in by_run.items()]
+        children = self._run_nodes(runs, lineage.left_out_first)
+        for node in children:
+            # A copier's branch would only lead back to the run beside it.
+            sources = {link.write.run for link in self.links[node.run or ""]}
+            if node.run and lineage.steps[node.run].moment is None and sources and sources <= by_run.keys():
+                self.leaves.add(node.run)
+                node.run = None
+        return Node(self._title(), children or [Node(self._nothing())])
+
+    def _title(self) -> str:
+        target = self.lineage.target
+        files = target.local or (target.versions[:1] if target.by_content else target.versions)
+        if not files:
+            return target.name
+        if len({use.uri for use in files}) > 1 or (target.local and files[0].path != target.name.removeprefix("./")):
+            files = target.local or targets.current_versions(self.lineage.index, files)
+            known = {use.sha256 for use in target.versions} | {use.uri for use in target.versions}
+            unknown = sum(bool(use.size) and not {use.sha256, use.uri} & known for use in files)
+            total = text.size(sum(use.size or 0 for use in files))
+            return f"{target.name}  {text.count(len(files), 'file')}, {total}" + f", {unknown:,} not recorded" * bool(
+                unknown
+            )
+        versions = len(distinct(files))
+        if self.down and versions > 1:
+            return f"{labels.short_uri(files[0].uri)}  all {versions:,} versions"
+        (last,) = targets.current_versions(self.lineage.index, files)
+        name = target.name if target.local else labels.short_uri(last.uri)
+        return (
+            f"{name}  {labels.line_detail(labels.folded([last], 1)[0])}"
+            + f"  (the last of {versions:,} versions)" * (versions > 1)
+        )
+
+    def _nothing(self) -> str:
+        if not self.lineage.target.versions:
+            return "no run lists it"
+        if self.down:
+            return "no recorded run read it"
+        return "raw data: no recorded run wrote it. To see what read it, add --down."
+
+    def _role(self, uses: list[Use]) -> str:
+        """What a run next to the target did with it."""
+        verb = "read" if self.down else "copied it to" if all(map(self.lineage.linker.is_copy, uses)) else "wrote"
+        places = labels.folded((use.file for use in uses), 1)
+        where = labels.short_uri(places[0].uri) + " and more" * (len(places) > 1)
+        notes = [f"{verb} {where}"] * (self.down or verb != "wrote" or places[0].uri != self.lineage.target.place)
+        notes += ["since replaced"] * all(use.side == "superseded" for use in uses)
+        notes += ["ambiguous writer"] * any(use.file.ambiguous_writer for use in uses)
+        if self.lineage.target.local and not any(use.file.sha256 for use in uses):
+            notes.append(labels.EVIDENCE["etag" if uses[0].file.etag else "uri-size-time"])
+        if not self.down and self.lineage.runs[uses[0].run].tasks > 1:
+            notes.append(f"from {self._tasks(uses)}")
+        return ", ".join(notes)
+
+    def _tasks(self, uses: list[Use]) -> str:
+        ids = {use.task for use in uses}
+        if len(ids) > 1:
+            return text.count(len(ids), "task")
+        return labels.task_label(self.lineage.index.task(uses[0].run, uses[0].task))
+
+    def _run_nodes(self, runs: list[tuple[str, str]], left_out: int = 0) -> list[Node]:
+        # A copier must not push the maker out of sight.
+        runs = sorted(runs, key=lambda entry: self.lineage.steps[entry[0]].moment is None)
+        shown = runs[: self.most_runs]
+        nodes = [Node(f"{labels.run_label(self.lineage.runs[run])}  {note}".rstrip(), run=run) for run, note in shown]
+        more = len(runs) - len(shown) + left_out
+        return nodes + [Node(f"... and {text.count(more, 'more run')}")] * bool(more)
+
+    def _near(self, link: Link) -> Use:
+        return link.write if self.down else link.read
+
+    def _far(self, link: Link) -> Use:
+        return link.read if self.down else link.write
+
+    def _record(self, run: str) -> Run:
+        return self.lineage.index.store.load_run(run, files=False, children=False)
+
+    def _branch(self, run: str) -> list[Node]:
+        links_of: dict[object, list[Link]] = defaultdict(list)
+        for link in self.links[run]:
+            links_of[version_of(self._near(link).file)].append(link)
+        # Files are grouped by the runs at their other end, and code is set apart from data.
+        groups: dict[tuple[bool, frozenset[str]], list[Use]] = defaultdict(list)
+        for use in self.lineage.files(run):
+            ends = frozenset(self._far(link).run for link in links_of.get(version_of(use.file), ()))
+            if ends or use.side != "superseded":
+                groups[not self.down and is_code(use.file.uri), ends].append(use)
+        nodes = [] if self.down else self._software(run)
+        ordered = sorted(groups.items(), key=lambda group: (not group[0][0], bool(group[0][1]), -len(group[1])))
+        shown = ordered[: self.most_runs and self.most_runs + 2]
+        for (code, ends), uses in shown:
+            role = "wrote" if self.down else "code " if code else "data "
+            described = self._file_labels(uses, self.most_lines // 2 + 1 if code or ends else self.most_lines)
+            links = [link for key in {version_of(use.file) for use in uses} for link in links_of.get(key, ())]
+            if links:  # One node of several lines, since the same runs hang from all of them.
+                first, *others = described
+                nodes.append(Node(f"{role}  {first}", self._link_nodes(run, links), more=others))
+            else:
+                nodes += [Node(f"{role}  {label}") for label in described]
+        if rest := ordered[len(shown) :]:
+            files, runs = sum(len(uses) for _, uses in rest), set[str]().union(*(ends for (_, ends), _ in rest))
+            nodes.append(Node(f"... and {text.count(files, 'more file')}, linked to {text.count(len(runs), 'run')}"))
+        for rollup in [] if self.down else self.record(run).rollups()[: self.most_lines]:
+            amount = f"{text.count(rollup.files, 'file')}, {text.size(rollup.size)}"
+            nodes.append(Node(f"data   {labels.short_uri(rollup.uri)}/  {amount}, rolled up"))
+        return nodes
+
+    def _software(self, run: str) -> list[Node]:
+        record = self.record(run)
+        nodes = [Node(f"image  {image}") for image in labels.image_labels(record.tasks)[: self.most_lines]]
+        commit = labels.commit_label(record.origin)
+        return nodes + [Node(f"git    {commit}")] * bool(commit)
+
+    def _file_labels(self, uses: list[Use], most: int) -> list[str]:
+        writers = self.lineage.steps[uses[0].run].tasks
+        own = [use.file.uri for use in uses if use.task in writers]
+        etags = {use.file.uri: use.file.etag for use in uses}
+        described = []
+        for line in labels.folded((use.file for use in uses), most):
+            by_others = bool(writers) and not any(uri.startswith(line.uri) for uri in own)
+            label = labels.line_label(line)
+            if line.unhashed and (etag := etags.get(line.uri)):
+                label = label.replace("no hash", f"ETag {etag[: labels.HASH_DIGITS]}")
+            described.append(label + "  (read by other tasks)" * by_others)
+        return labels.capped(described, self.most_lines)
+
+    def _link_nodes(self, run: str, links: list[Link]) -> list[Node]:
+        by_run: dict[str, list[Link]] = defaultdict(list)
+        for link in sorted(links, key=lambda link: -self._far(link).at):
+            by_run[self._far(link).run].append(link)
+        inside = by_run.pop(run, [])
+        nodes = self._run_nodes([(other, self._proof(links)) for other, links in by_run.items()])
+        if inside:
+            who = self._tasks([self._far(link) for link in inside])
+            nodes.insert(0, Node(f"{who} of the same run  {self._proof(inside)}"))
+        return nodes
+
+    def _proof(self, links: list[Link]) -> str:
+        notes = sorted({labels.EVIDENCE[link.by] for link in links})
+        if len(links) == 1 and links[0].write.file.uri != links[0].read.file.uri:
+            notes.append(f"as {labels.short_uri(self._far(links[0]).file.uri)}")
+        notes += ["a copy"] * (not self.down and self.lineage.steps[links[0].write.run].moment is None)
+        notes += ["ambiguous writer"] * any(link.write.file.ambiguous_writer for link in links)
+        return ", ".join(notes)
+
+
+def _size(nodes: list[Node]) -> int:
+    return sum(1 + len(node.more) + _size(node.children) for node in nodes)
+
+
+def _runs_in(nodes: list[Node]) -> Iterator[Node]:
+    for node in nodes:
+        yield from [node] if node.run else _runs_in(node.children)

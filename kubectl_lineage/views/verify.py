@@ -1,0 +1,65 @@
+"""The result of `verify` as text and as JSON."""
+
+from __future__ import annotations
+
+from kubectl_lineage.answers.facts import gaps_of
+from kubectl_lineage.answers.verification import Check, Verdict
+from kubectl_lineage.store.links import Index
+from kubectl_lineage.views import labels, text
+from kubectl_lineage.views.answer_data import gaps_data
+from kubectl_lineage.views.record import Data, file_data
+
+_FEW = 5  # Up to this many files that are fine are listed too.
+
+
+def verdict_lines(index: Index, verdict: Verdict, most: int | None) -> list[str]:
+    fine = [check for check in verdict.checks if check.state == "ok"]
+    failed = [check for check in verdict.checks if check.fails]
+    not_here = (check.recorded for check in verdict.checks if check.state == "absent" and check.recorded)
+    absent = list(map(labels.line_label, labels.folded(not_here, (most and _FEW) or 100)))
+    listed = failed + fine * (most is None or len(fine) <= _FEW)
+    shown = listed[:most]
+    lines = text.table(None, ([check.state, labels.short_uri(check.name), _explain(check)] for check in shown))
+    lines += [f"... and {len(listed) - len(shown):,} more (see --all)"] * (len(failed) > len(shown))
+    total = text.count(len(fine) + len(failed), "file")
+    lines.append(f"Not verified: {len(failed):,} of {total}." if failed else f"Verified: {total}.")
+    rows = index.runs(verdict.runs)
+    lines += labels.section("Written by:", labels.capped(list(map(labels.run_label, rows)), most and 3))
+    lines += labels.section("Recorded, but not here to check:", labels.capped(absent, most and _FEW))
+    lines += labels.section("Gaps:", labels.gap_lines(gaps_of(index.store, rows), most))
+    rolled_up = [f"{labels.short_uri(doubt.uri)} of run {doubt.run}" for doubt in verdict.doubts]
+    return lines + labels.section("Rolled-up inputs, which cannot be checked:", labels.capped(rolled_up, most and _FEW))
+
+
+def verdict_data(index: Index, verdict: Verdict) -> Data:
+    items = (
+        {
+            "name": check.name,
+            "state": check.state,
+            "sha256": check.found and check.found.sha256,
+            "size": check.found and check.found.size,
+            "recorded": check.recorded and file_data(check.recorded),
+        }
+        for check in verdict.checks
+    )
+    return {
+        "verified": verdict.passes,
+        "items": items,
+        "runs": verdict.runs,
+        "gaps": gaps_data(gaps_of(index.store, index.runs(verdict.runs))),
+        "rollups": [doubt._asdict() for doubt in verdict.doubts],
+    }
+
+
+def _explain(check: Check) -> str:
+    found = labels.version_label(check.found) if check.found else ""
+    if not check.recorded:
+        return f"{found} is in no record"
+    recorded, place = labels.version_label(check.recorded), labels.short_uri(check.recorded.uri)
+    is_in_place = check.recorded.uri in (check.name, check.found and check.found.uri)
+    if check.state == "ok":
+        return recorded if is_in_place else f"{recorded}, recorded as {place}"
+    if check.state == "unknown":
+        return f"its size fits, but it was recorded without a hash ({check.recorded.unhashed or 'an object'})"
+    expected = f"recorded as {recorded}" if is_in_place else f"{place} was {recorded}"
+    return f"is {found}, but {expected}" if found else expected

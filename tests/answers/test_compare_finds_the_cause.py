@@ -1,0 +1,57 @@
+from kubectl_lineage.model import Gap, Origin
+from tests.support.history import file, pod
+
+
+def test_changed_data_is_followed_to_where_it_began(history):
+    for seed in "12":
+        shards = [file(f"/data/clean-{seed}/{number}", f"{seed}-{number}") for number in range(40)]
+        command = ["python", "prepare.py", "--out", f"/data/clean-{seed}", "--seed", seed]
+        history.add("prepare", [file("/data/raw", "raw")], shards, command=command)
+        history.add("train", shards, [file("/data/model", seed)])
+        history.add("publish", [file("/data/model", seed)], [file(f"/data/v{seed}", seed)])
+    answer = history.plugin.json("compare", history.download("good", "1"), "pvc://data/v2")
+    assert answer["a"]["workload"]["name"] == answer["b"]["workload"]["name"] == "train"
+    assert [answer["cause"][field] for field in ("name", "a", "b")] == ["--seed", "1", "2"]
+    text = history.plugin("compare", "good", "pvc://data/v2").stdout
+    assert "upstream in job/prepare" in text and "40 changed" in text and len(text.splitlines()) < 25
+
+
+def test_each_kind_of_difference_is_found_and_pods_own_variables_are_not(history):
+    def run(n):
+        environment = {"RATE": n, "HOSTNAME": f"h{n}", "DB_SERVICE_HOST": f"h{n}", "DB_PORT": f"tcp://10.0.0.{n}:1"}
+        environment |= {"LINEAGE_RECORDER": n, "WHO_AM_I": f"pod-{n}", f"SVC{n}_PORT_80_TCP_PROTO": "tcp"}
+        reads = [file("/data/train.csv", n), file("/data/train.py", f"code{n}"), file(f"/data/moved-{n}", "same")]
+        task = pod(f"pod-{n}", reads, environment=environment, image_digest=f"trainer@sha256:{n * 64}")
+        task.command = ["python", "-c", f"import torch\nepochs = {n}\ntrain()"]
+        manifest = f"apiVersion: batch/v1\nkind: Job\nmetadata: {{name: job-{n}}}\nspec: {{parallelism: {n}}}\n"
+        return history.add("train", tasks=[task], run={"origin": Origin(manifest=manifest)})
+
+    differences = history.plugin.json("compare", run("1"), run("2"))["differences"]
+    assert [(it["category"], it["name"]) for it in differences] == [
+        ("data", "pvc://data/train.csv"),
+        ("code", "pvc://data/train.py"),
+        ("arguments", "command"),
+        ("image", "image"),
+        ("settings", "RATE"),
+        ("settings", "parallelism"),
+    ]
+    assert differences[2]["b"] == "epochs = 2"
+
+
+def test_unknown_is_never_the_same(history):
+    vague = {"image_digest": None, "environment": {"TOKEN": "***"}, "command": ["train", "--key=***"]}
+    a, b = (history.add("train", [file("/data/big", None)], [file("/data/out", None)], **vague) for _ in "ab")
+    summary = history.plugin.json("compare", a, b)["summary"]
+    assert summary == dict.fromkeys(summary, "unknown") | {"code": "same"}
+
+    whole, again = (history.add("train", [file("/data/in", "in")]) for _ in "ab")
+    holed = history.add("train", [file("/data/in", "in")], run={"gaps": [Gap("FramesLost", "1 frame was lost")]})
+    assert set(history.plugin.json("compare", whole, again)["summary"].values()) == {"same"}
+    text = history.plugin("compare", whole, holed).stdout
+    assert "Unknown:   data, code, outputs" in text and "1 frame was lost" in text
+
+
+def test_swapped_files_differ(history):
+    a = history.add("train", [file("/data/train", "x"), file("/data/test", "y")])
+    b = history.add("train", [file("/data/train", "y"), file("/data/test", "x")])
+    assert [it["state"] for it in history.plugin.json("compare", a, b)["differences"]] == ["changed"] * 2

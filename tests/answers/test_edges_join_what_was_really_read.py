@@ -1,0 +1,155 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kubectl_lineage.answers.edges import Linker
+from kubectl_lineage.answers.lineage import Budget, Lineage
+from kubectl_lineage.answers.targets import Target
+from kubectl_lineage.store.links import Index
+from tests.support.history import History, content, file, pod, s3_object
+from tests.support.plugin import Plugin
+from tests.support.records import digest, moment
+
+
+def test_a_read_joins_the_last_earlier_writer_and_never_a_later_one(history):
+    clean = file("/data/clean", "clean")
+    _, second = (history.add("prepare", [], [clean]) for _ in range(2))
+    train = history.add("train", [clean], [file("/data/model", "model")])
+    history.add("prepare", [], [clean])
+    assert history.edges(history.download("renamed.pt", "model")) == {(second, train, "hash")}
+
+
+def test_resuming_in_place_is_a_chain(history):
+    first = history.add("train", [], [file("/data/ckpt", "1")])
+    second = history.add("train", [file("/data/ckpt", "1")], [file("/data/ckpt", "2")])
+    third = history.add("train", [file("/data/ckpt", "2")], [file("/data/ckpt", "3")])
+    assert history.edges("pvc://data/ckpt") == {(first, second, "hash"), (second, third, "hash")}
+    assert history.traced(history.download("old", "2")) == {first, second}
+    assert history.traced("pvc://data/ckpt", "--depth", 2) == {second, third}
+    assert history.traced(first, "--down") == {first, second, third}
+
+
+def test_a_copier_hides_no_maker_and_adds_no_ancestors(history):
+    model, other = file("/data/model", "model"), file("/data/other", "other")
+    train = history.add("train", [file("/data/raw", "raw")], [model])
+    history.add("unrelated", [], [other])
+    backup = history.add("backup", [model, other], [file("/data/b/model", "model"), file("/data/b/other", "other")])
+    history.add("serve-other", [file("/data/b/other", "other")], [])
+    serve = history.add("serve", [file("/data/b/model", "model")], [])
+    assert history.traced(serve) == {serve, backup, train}
+    assert history.traced(history.download("m", "model")) == {backup, train}
+    assert history.traced("pvc://data/raw", "--down") == {train, backup, serve}
+    assert "job/train" in history.plugin("trace", "m").stdout.splitlines()[1]
+
+
+def test_a_run_that_saved_its_tokenizer_is_no_ancestor_of_the_next(history):
+    base = file("/data/base/tokenizer.json", "tokens")
+    history.add("first", [base], [file("/data/first/tokenizer.json", "tokens")])
+    second = history.add("second", [base], [file("/data/second/model", "model")])
+    assert history.traced(second) == {second}
+
+
+def test_markers_and_empty_files_relate_nothing_unless_read_in_place(history):
+    def tiny(path):
+        return file(path, "ok", size=3)
+
+    empty = file("/data/empty", "nothing", size=0)
+    first = history.add("first", [], [tiny("/data/a/_SUCCESS"), tiny("/data/a/state"), empty])
+    history.add("second", [], [tiny("/data/b/_SUCCESS"), tiny("/data/b/state")])
+    stranger = history.add("stranger", [tiny("/data/c/_SUCCESS"), tiny("/data/c/state"), empty], [])
+    waiter = history.add("waiter", [tiny("/data/a/_SUCCESS")], [])
+    assert history.traced(stranger) == {stranger}
+    assert history.edges(waiter) == {(first, waiter, "hash")}
+    assert history.traced("pvc://data/a/_SUCCESS", "--down") == {waiter}
+    assert history.traced("pvc://data/empty") == {first}
+
+
+def test_objects_join_by_version_or_etag_on_one_endpoint(history):
+    uri = "s3://bucket/key"
+    by_tag = history.add("put", [], [s3_object(uri, "tag")])
+    by_version = history.add("put", [], [s3_object(uri + "2", "tag", version_id="v1")])
+    history.add("put", [], [s3_object(uri + "2", "tag", version_id="v2"), s3_object(uri + "3", "old")])
+    history.add("elsewhere", [], [s3_object(uri, "tag", endpoint="http://other:9000")])
+    reads = [s3_object(uri, "tag"), s3_object(uri + "2", "tag", version_id="v1"), s3_object(uri + "3", "new")]
+    reader = history.add("get", reads, [])
+    assert history.edges(reader) == {(by_tag, reader, "etag"), (by_version, reader, "version")}
+    error = history.plugin("trace", uri, code=1).stderr
+    assert "http://minio:9000" in error and "http://other:9000" in error
+    assert history.traced(uri, "--endpoint", "minio") == {by_tag}
+
+
+def test_an_object_read_through_a_mount_joins_its_upload(history):
+    def mounted(at):
+        return file("/data/key", None, uri="s3://bucket/key", endpoint=None, modified=moment(at))
+
+    upload = history.add("put", [], [s3_object("s3://bucket/key", "tag")])
+    reader, after_overwrite = history.add("get", [mounted(151)], []), history.add("get", [mounted(290)], [])
+    assert history.edges(reader) == {(upload, reader, "uri-size-time")}
+    assert history.edges(after_overwrite) == set()
+
+
+def test_a_file_without_a_hash_joins_by_uri_size_and_time(history):
+    writer = history.add("prepare", [], [file("/data/big", "big", modified=moment(150))])
+    same = history.add("train", [file("/data/big", None, modified=moment(150))], [])
+    touched = history.add("train", [file("/data/big", None, modified=moment(151))], [])
+    resized = history.add("train", [file("/data/big", None, modified=moment(150), size=1)], [])
+    assert history.edges(writer, "--down") == {(writer, same, "uri-size-time")}
+    assert history.edges(touched) == history.edges(resized) == set()
+    assert history.traced(history.download("big", "big"), "--down") == {same}
+    assert "by URI, size and time" in history.plugin("trace", same).stdout
+
+
+def test_a_downloaded_object_is_found_through_whoever_hashed_it(history):
+    upload = history.add("put", [], [s3_object("s3://bucket/model", "tag")])
+    download = history.add("get", [s3_object("s3://bucket/model", "tag", sha256=digest(content("model")))], [])
+    stream = history.add("stream", [s3_object("s3://bucket/model", "tag")], [])
+    assert history.traced(history.download("model.pt", "model")) == {upload}
+    assert history.traced("model.pt", "--down") == {download, stream}
+
+
+def test_a_rotated_checkpoint_owes_nothing_to_what_was_read_after_it(history):
+    early, late = (history.add(name, [], [file(f"/data/{name}", name)]) for name in ("early", "late"))
+    reads = [file("/data/early", "early", at=310), file("/data/late", "late", at=340)]
+    train = history.add("train", reads, [file("/data/ckpt", "2")], superseded=[file("/data/ckpt", "1", at=330)])
+    assert history.traced(history.download("1", "1")) == {train, early}
+    assert history.traced(history.download("2", "2")) == {train, early, late}
+    assert "since replaced" in history.plugin("trace", "1").stdout
+
+
+def test_pods_and_ray_tasks_of_one_run_link_and_all_ranks_count(history):
+    shard = history.add("prepare", [], [file("/data/shard-1", "shard")])
+    worker = pod("worker", [file("/data/shard-1", "shard")], rank=1)
+    child = pod("ray", [], [file("/data/part", "part", at=220)], parent=worker.id)
+    head = pod("head", [file("/data/part", "part", at=230)], [file("/data/model", "model")], rank=0)
+    train = history.add("train", tasks=[head, worker, child])
+    edges = history.plugin.json("trace", "pvc://data/model")["edges"]
+    assert {(edge["from"], edge["toTask"]) for edge in edges} == {(shard, worker.id), (train, head.id)}
+    assert child.id in [edge["fromTask"] for edge in edges]
+    assert "of the same run" in history.plugin("trace", "pvc://data/model").stdout
+
+
+def test_writers_that_cannot_be_told_apart_are_all_named(history):
+    tasks = [pod(name, [], [file("/data/out", "out", ambiguous_writer=True)]) for name in "ab"]
+    history.add("race", tasks=tasks)
+    reader = history.add("read", [file("/data/out", "out")], [])
+    assert {edge["fromTask"] for edge in history.plugin.json("trace", reader)["edges"]} == {task.id for task in tasks}
+    assert "ambiguous writer" in history.plugin("trace", reader).stdout
+
+
+places = st.sets(st.sampled_from("abcd"), max_size=2)
+
+
+@settings(max_examples=30)
+@given(st.lists(st.tuples(places, places), min_size=1, max_size=8))
+def test_traces_agree_with_a_simulated_disk(tmp_path_factory, programs):
+    history = History(Plugin(tmp_path_factory.mktemp("disk")))
+    disk, ancestors = {name: (name, None) for name in "abcd"}, {}
+    for number, (reads, writes) in enumerate(programs):
+        inputs = [file(f"/data/{name}", disk[name][0]) for name in sorted(reads)]
+        run = history.add("job", inputs, [file(f"/data/{name}", f"{name}{number}") for name in sorted(writes)])
+        ancestors[run] = {run}.union(*(ancestors.get(disk[name][1], ()) for name in reads))
+        disk |= {name: (f"{name}{number}", run) for name in writes}
+    linker = Linker(Index(history.store))
+    for run in ancestors:
+        up, down = (Lineage(linker, Target(run, run), down, None, Budget()).steps.keys() for down in (False, True))
+        assert up == ancestors[run]
+        assert down == {other for other in ancestors if run in ancestors[other]}

@@ -1,0 +1,44 @@
+import hashlib
+
+from tests.support.history import content, file, s3_object
+
+
+def states(history, *arguments, code):
+    return {item["name"]: item["state"] for item in history.plugin.json("verify", *arguments, code=code)["items"]}
+
+
+def test_a_file_passes_under_any_name_and_a_changed_one_is_named(history):
+    history.add("train", [], [model := file("/data/out/model.pt", "model")])
+    assert "job/train" in history.plugin("verify", history.download("renamed", "model")).stdout
+    said = history.plugin("verify", history.download("model.pt", "tampered"), code=1).stdout
+    assert "changed" in said and model.uri in said and model.sha256[:12] in said
+    assert states(history, history.download("stranger", "?"), code=1) == {"stranger": "unrecorded"}
+    assert states(history, model.uri, "--in", "renamed", code=0) == {"renamed": "ok"}
+
+
+def test_each_file_of_a_folder_or_run_is_checked(history):
+    history.add("train", [file("/data/raw", "raw")], [file(f"/data/out/{name}", name) for name in "abcd"])
+    assert "--in" in history.plugin("verify", "job/train", code=1).stderr
+    for name in "abcd":
+        history.download(f"copy/{name}", name)
+    assert set(states(history, "copy", code=0).values()) == {"ok"}
+    history.plugin("verify", "job/train", "--in", "copy")
+
+    history.download("copy/b", "tampered")
+    history.download("copy/extra", "extra")
+    (history.plugin.cwd / "copy/d").unlink()
+    expected = {"copy/a": "ok", "copy/b": "changed", "copy/c": "ok"}
+    assert states(history, "copy", code=1) == expected | {"copy/extra": "unrecorded", "copy/d": "absent"}
+    not_here = {"pvc://data/out/d": "missing", "pvc://data/raw": "absent"}
+    assert states(history, "job/train", "--in", "copy", code=1) == expected | not_here
+    history.download("copy/b", "c")
+    assert states(history, "copy", code=1)["copy/b"] == "changed"
+
+
+def test_a_file_recorded_without_a_hash_passes_only_if_its_etag_proves_it(history):
+    size, md5 = len(content("model")), hashlib.md5(content("model").encode()).hexdigest()
+    history.add("unhashed", [], [file("/data/big", None, size=size, unhashed="over the budget")])
+    assert "over the budget" in history.plugin("verify", history.download("big", "model"), code=1).stdout
+    upload = history.add("upload", [], [s3_object("s3://bucket/model", md5, size=size)])
+    assert states(history, history.download("model", "model"), code=0) == {"model": "ok"}
+    assert history.traced("model") == {upload}
