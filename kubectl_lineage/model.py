@@ -10,7 +10,7 @@ Side = Literal["inputs", "outputs", "superseded"]
 SIDES: tuple[Side, ...] = ("inputs", "outputs", "superseded")
 MAX_INTEGER = 2**63 - 1  # Sizes and times fit SQLite's integers.
 # Reasons of gaps that say only that a task's log could not be read. They fall away if its record came whole anyhow.
-LOG_GAPS = ("PodDeleted", "LogUnreadable")
+LOG_GAPS = ("PodDeleted", "LogUnreadable", "LogDeleted", "StillRunning", "InBundles", "NoShim")
 
 
 @dataclass(frozen=True, slots=True)

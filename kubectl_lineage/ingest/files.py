@@ -11,11 +11,12 @@ from typing import Any
 from kubectl_lineage.ingest.naming import MountMap, Namer
 from kubectl_lineage.ingest.objects import merge_objects
 from kubectl_lineage.ingest.staging import Staging, keys_of
+from kubectl_lineage.ingest.streams import Stream
 from kubectl_lineage.ingest.tasks import Attempt, add_children
 from kubectl_lineage.model import MAX_INTEGER, FileUse, Run, Side, Task
 from kubectl_lineage.store.listings import from_blob
 
-Row = tuple[Any, ...]  # path, sha256, size, modified, at, unhashed, state, stream.
+Row = tuple[Any, ...]  # path, sha256, size, modified, at, unhashed, state.
 _AT_ONCE = 50_000  # Versions of one name that are compared with each other.
 
 
@@ -28,8 +29,9 @@ class Merger:
         for stream in chain.from_iterable(attempt.streams for attempt in attempts):
             if first := stream.trusted_from():
                 self._db.execute("DELETE FROM files WHERE stream = ? AND number < ?", (stream.key, first))
-        for table in ("files", "objects"):
-            for stream_key, scope, side in self._db.execute(f"SELECT DISTINCT stream, scope, side FROM {table}"):
+        for table, wanted in (("files", "state != 'withdrawn'"), ("objects", "1")):
+            query = f"SELECT DISTINCT stream, scope, side FROM {table} WHERE {wanted}"
+            for stream_key, scope, side in self._db.execute(query):
                 self._present[stream_key].add((table, scope, side))
         for attempt in attempts:
             scopes = {scope for stream in attempt.streams for _, scope, _ in self._present[stream.key]}
@@ -40,25 +42,23 @@ class Merger:
         self._ambiguous = False
         self._mark_ambiguous_writers([task for each in attempts for task in (each.task, *each.children.values())])
 
-    def files(self, task: Task, side: Side) -> Iterator[FileUse]:
+    def files(self, task: Task, side: Side) -> Iterable[FileUse]:
         attempt, scope, _ = self._owners[task.id]
-        wire_side = "in" if side == "inputs" else "out"
-        if self._has(attempt, "files", scope, wire_side):
-            yield from self._local_files(task, side)
-        if attempt.proxies or self._has(attempt, "objects", scope, wire_side):
-            yield from merge_objects(self._db, attempt, scope, side)
+        has_objects = attempt.proxies or self._telling(task, "objects", side)
+        objects = merge_objects(self._db, attempt, scope, side) if has_objects else ()
+        return chain(self._local_files(task, side) if self._telling(task, "files", side) else (), objects)
 
-    def _has(self, attempt: Attempt, table: str, scope: str, side: str) -> bool:
-        return any((table, scope, side) in self._present[stream.key] for stream in attempt.streams)
+    def _telling(self, task: Task, table: str, side: Side) -> list[Stream]:
+        """The streams that have such records of the task."""
+        attempt, scope, _ = self._owners[task.id]
+        wanted = table, scope, "in" if side == "inputs" else "out"
+        return [stream for stream in attempt.streams if wanted in self._present[stream.key]]
 
     def _local_files(self, task: Task, side: Side) -> Iterator[FileUse]:
-        attempt, scope, namer = self._owners[task.id]
-        rows = self._rows(attempt, scope, side)
-        if len(attempt.streams) > 1:
-            rows = _across_streams(rows, side)
+        namer = self._owners[task.id][2]
         is_marked = self._ambiguous and side != "inputs"
-        for blob, digest, size, modified, at, unhashed, _, _ in rows:
-            path = from_blob(blob)
+        for blob, digest, size, modified, at, unhashed, _ in self._rows(task, side):
+            path = blob.decode("utf-8", "surrogateescape")
             uri, endpoint = namer.name(path)
             use = FileUse(uri, path, digest, size, modified, at, None if digest else unhashed, endpoint)
             if is_marked:
@@ -66,30 +66,30 @@ class Merger:
                 use.ambiguous_writer = bool(self._db.execute(query, (task.id, blob)).fetchone())
             yield use
 
-    def _rows(self, attempt: Attempt, scope: str, side: Side) -> Iterable[Row]:
-        streams = keys_of(attempt.streams)
+    def _rows(self, task: Task, side: Side) -> Iterable[Row]:
+        streams, writers = self._telling(task, "files", side), self._telling(task, "files", "outputs")
         wanted = "state = 'superseded'" if side == "superseded" else "state = 'current'"
-        if len(attempt.streams) > 1 and side != "inputs":
+        if side != "inputs" and len(streams) > 1:
             wanted = "state != 'withdrawn'"
-        elif len(attempt.streams) > 1:
+        elif side == "inputs" and writers and len({*streams, *writers}) > 1:
             # What one process of the task wrote is no input when another reads it.
             self._db.execute("CREATE INDEX IF NOT EXISTS outputs_by_path ON files (path) WHERE side = 'out'")
             wanted += f""" AND NOT EXISTS (
                 SELECT 1 FROM files AS made INDEXED BY outputs_by_path
-                WHERE made.side = 'out' AND made.stream IN ({streams}) AND made.stream != files.stream
-                AND made.at < files.at AND made.state != 'withdrawn'
-                AND (made.path, made.scope) = (files.path, files.scope)
-                AND made.size IS files.size AND made.modified IS files.modified)"""
+                WHERE made.side = 'out' AND made.stream IN ({keys_of(writers)}) AND made.stream != files.stream
+                AND made.at < files.at AND made.state != 'withdrawn' AND made.path = files.path
+                AND made.scope = files.scope AND made.size IS files.size AND made.modified IS files.modified)"""
         query = f"""
-            SELECT path, sha256, size, modified, at, unhashed, state, stream FROM files
-            WHERE stream IN ({streams}) AND scope = ? AND side = ? AND {wanted} ORDER BY path, at, sha256
+            SELECT path, sha256, size, modified, at, unhashed, state FROM files
+            WHERE stream IN ({keys_of(streams)}) AND scope = ? AND side = ? AND {wanted} ORDER BY 1, 5, 2, 3, 4, 7, 6
         """
-        return self._db.execute(query, (scope, "in" if side == "inputs" else "out"))
+        rows = self._db.execute(query, (self._owners[task.id][1], "in" if side == "inputs" else "out"))
+        return _across_streams(rows, side) if len(streams) > 1 else rows
 
     def _mark_ambiguous_writers(self, tasks: list[Task]) -> None:
         """A task cannot vouch for a file that another wrote while it ran: it may have hashed the other's bytes."""
-        writers = [task for task in tasks if self._has(*self._where(task), "out")]
-        if len(writers) < 2:
+        writers = [task for task in tasks if self._telling(task, "files", "outputs")]
+        if len({task.parent or task.id for task in writers}) < 2:
             return
         self._db.execute("CREATE TABLE writes (place, task, recorder, path, at, started, finished)")
         for task in writers:
@@ -113,10 +113,6 @@ class Merger:
                 marked = set(_overlapping(writes))
                 self._db.executemany("INSERT OR IGNORE INTO ambiguous VALUES (?, ?)", marked)
                 self._ambiguous |= bool(marked)
-
-    def _where(self, task: Task) -> tuple[Attempt, str, str]:
-        attempt, scope, _ = self._owners[task.id]
-        return attempt, "files", scope
 
 
 def _lifetime(task: Task, at: int) -> tuple[int, int]:

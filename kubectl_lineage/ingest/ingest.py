@@ -119,7 +119,8 @@ class Ingest:
                 infer_outcome(run, attempts, ledger.every_pod)
             vouched = set(ledger.vouched)
             run.gaps = find_gaps(run, attempts, self._unopened, vouched)
-            if self._staging.overflowed:
+            ledger.overflowed |= self._staging.overflowed
+            if ledger.overflowed:
                 run.gaps.append(Gap("TooLarge", "the run has more streams and Ray tasks than one record can hold"))
             ledger.vouched = sorted(vouched.intersection(f"{stream.name}/{stream.last}" for stream in streams))
             self._save(run, attempts, streams, ledger)
@@ -141,7 +142,11 @@ class Ingest:
     def _adopt_namesake(self, run: Run) -> None:
         """A run that was ingested from files before its workload's UID was known becomes this one."""
         namesake = self._store.run_row(run_id(run.label, ""))
-        if namesake and not self._store.run_row(run.id) and is_later(namesake.started, run):
+        if not namesake or self._store.run_row(run.id):
+            return
+        owners = self._store.runs_by_pod(run.label)
+        shares_pod = any(owners.get(task.pod_uid) == namesake.id for task in run.tasks)
+        if shares_pod or (namesake.started and run.started and is_later(namesake.started, run)):
             self._store.rename_run(namesake.id, run.id)
 
     def _load_stored_frames(self, ledger: Ledger, settled_elsewhere: list[str]) -> None:

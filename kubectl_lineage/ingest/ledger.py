@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from kubectl_lineage.ingest.checks import Checked
 from kubectl_lineage.ingest.streams import RESTATED, frames_of
 from kubectl_lineage.ingest.tasks import task_key
-from kubectl_lineage.model import SIDES, FileUse, Origin, Run, Side, Task, Workload
+from kubectl_lineage.model import LOG_GAPS, SIDES, FileUse, Gap, Origin, Run, Side, Task, Workload
 from kubectl_lineage.store import Store
 from kubectl_lineage.store.codec import plain, run_from, task_from
 from kubectl_lineage.store.store import SeenIn
@@ -28,6 +28,7 @@ class Ledger:
     # Streams that came whole. Their stored frames are only outlines, since frames would be most of a second run.
     settled: list[str] = field(default_factory=list)
     every_pod: bool = False  # Whether the frames are known to be of all the workload's pods.
+    overflowed: bool = False
     files_in_frames: bool = False  # Otherwise only the stored run has the files.
 
     def dump(self) -> dict[str, Any]:
@@ -45,7 +46,9 @@ def stored_ledger(store: Store, run_id: str) -> Ledger | None:
     if not store.run_row(run_id):
         return None
     data = store.ledger(run_id)
-    return Ledger.load(data) if data else Ledger(store.load_run(run_id, files=False, children=False))
+    ledger = Ledger.load(data) if data else Ledger(store.load_run(run_id, files=False, children=False))
+    ledger.skeleton.id = run_id  # It may have been renamed.
+    return ledger
 
 
 def merge_ledgers(former: Ledger, latest: Ledger) -> Ledger:
@@ -55,6 +58,7 @@ def merge_ledgers(former: Ledger, latest: Ledger) -> Ledger:
         former.vouched + latest.vouched,
         sorted({*former.settled, *latest.settled}),
         former.every_pod or latest.every_pod,
+        former.overflowed or latest.overflowed,
     )
 
 
@@ -69,31 +73,35 @@ def _merge_skeletons(former: Run, latest: Run) -> Run:
     """The latest word wins, but nothing known is forgotten, and what has ended stays as it was seen."""
     run = _filled(latest, former)
     run.workload, run.origin = _filled(latest.workload, former.workload), _filled(latest.origin, former.origin)
-    is_stale = latest.status == "Unknown" or (former.ended and not latest.ended)
-    if is_stale or former.ended:
-        run.status, run.started = former.status, former.started or latest.started
-        run.finished = former.finished or latest.finished
+    if former.ended:
+        run.status, run.finished = former.status, former.finished or latest.finished
     tasks = {task_key(task): task for task in former.tasks}
     for task in latest.tasks:
         known = tasks.get(task_key(task))
         tasks[task_key(task)] = _merge_task(known, task) if known else task
     run.tasks = list(tasks.values())
-    seen_before, seen_now = ({task.id for task in each.tasks} for each in (former, latest))
-    if is_stale:
-        run.gaps = former.gaps
-    elif former.ended:
-        # A pod that has since been deleted is no gap. One that the last look missed and this one has, is none either.
-        still = {(gap.reason, gap.task) for gap in latest.gaps}
-        is_wider = bool(seen_now - seen_before) or seen_now == seen_before != set()
-        kept = [
-            gap
-            for gap in former.gaps
-            if (gap.reason, gap.task) in still or not (gap.task in seen_now if gap.task else is_wider)
-        ]
-        run.gaps = kept + [gap for gap in latest.gaps if gap.task and gap.task not in seen_before]
-    else:
-        run.gaps = latest.gaps + [gap for gap in former.gaps if gap.task and gap.task not in seen_now]
+    has_looked = latest.ended if former.ended else latest.started is not None or bool(latest.tasks or latest.gaps)
+    run.gaps = _merge_gaps(former, latest) if has_looked else former.gaps
     return run
+
+
+def _merge_gaps(former: Run, latest: Run) -> list[Gap]:
+    """What a task's log said stays true. What could not be seen is as the latest look found it, if it was ever so."""
+    seen_before, seen_now = ({None, *(task.id for task in run.tasks)} for run in (former, latest))
+    unseen = {gap.task for gap in former.gaps if _is_passing(gap)}
+    kept = [
+        Gap("PodDeleted", "its pod was deleted before its record was whole", gap.task)
+        if gap.reason == "StillRunning"
+        else gap
+        for gap in former.gaps
+        if not _is_passing(gap) or gap.task not in seen_now
+    ]
+    closed = seen_before - unseen if former.ended else set()
+    return list(dict.fromkeys(kept + [gap for gap in latest.gaps if not _is_passing(gap) or gap.task not in closed]))
+
+
+def _is_passing(gap: Gap) -> bool:
+    return gap.task is None or gap.reason in LOG_GAPS
 
 
 def _restated_frames(store: Store, run_id: str) -> Iterator[bytes]:

@@ -98,8 +98,7 @@ class LooseFrames:
             identity = stored_pods[label].get(pod) or run_id(label, workload.uid)
             if pod not in stored_pods[label] and not workload.uid and len(of_label[label]) == 1:
                 (only,) = of_label[label]
-                if not store.run_row(only) or is_later(started, store.load_run(only, files=False, children=False)):
-                    identity = only
+                identity = only if _may_have(store, only, started) else identity
             of_label[label].add(identity)
             if identity not in runs:
                 row = store.run_row(identity)
@@ -108,6 +107,13 @@ class LooseFrames:
                 runs[identity] = Run(identity, label, workload, cluster=cluster), []
             runs[identity][1].append(pod)
         return list(runs.values())
+
+
+def _may_have(store: Store, run_id: str, pod_started: int | None) -> bool:
+    if not store.run_row(run_id):
+        return True
+    run = store.load_run(run_id, files=False, children=False)
+    return is_later(pod_started, run) if pod_started else not run.complete
 
 
 def ingest_loose(

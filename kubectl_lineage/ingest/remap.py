@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kubectl_lineage.ingest.ingest import Ingest
+from kubectl_lineage.ingest.ledger import stored_ledger
 from kubectl_lineage.ingest.naming import Namer
-from kubectl_lineage.model import SIDES, Run, Workload
+from kubectl_lineage.model import SIDES
 from kubectl_lineage.store import Store
 
 
@@ -21,7 +22,6 @@ def remap(store: Store, run_id: str, mount_map: Sequence[tuple[str, str]], dry_r
             uses = (use for side in SIDES for use in files(task, side))
             renamed += sum(name(use.path) != (use.uri, use.endpoint) for use in uses if use.path)
             renamed += sum(each.files for each in task.rollups if name(each.path)[0] != each.uri)
-        if renamed and not dry_run:
-            nothing_new = Run(run.id, run.label, Workload("", "", ""))
-            Ingest(store, nothing_new, mount_map=mount_map).finish(nothing_new, forget_mount_map=True)
+        if renamed and not dry_run and (ledger := stored_ledger(store, run_id)):
+            Ingest(store, run, mount_map=mount_map).finish(ledger.skeleton, forget_mount_map=True)
     return renamed
