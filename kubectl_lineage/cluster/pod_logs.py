@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 
 from kubectl_lineage.cluster.api import Api, ApiError, Object, resource_path
 from kubectl_lineage.cluster.attempts import Attempt, attempts_of
-from pod_shim.frames import MARKER, MAX_LINE
+from pod_shim.frames import MARKER, MAX_LINE, find_sealed, to_line
 
 LONGEST_LINE = 1 << 16
 _TIMESTAMP = re.compile(rb"^\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d) ", re.MULTILINE)
@@ -143,8 +143,9 @@ class LogReader:
 
 
 def _after(block: bytes, seen: bytes) -> tuple[bytes, bytes]:
-    """Drops what a resumed stream repeats, since it restarts at a whole second. Returns `seen` while that goes on."""
-    for stamp in _TIMESTAMP.finditer(block):
-        if stamp[0] > seen:
-            return block[stamp.start() :], b""
-    return b"", seen
+    """Drops the output that a resumed stream repeats, and returns `seen` while more may follow.
+
+    Frames stay: repeating one is harmless, and the times of stdout's and stderr's lines are not strictly in order.
+    """
+    new = next((stamp.start() for stamp in _TIMESTAMP.finditer(block) if stamp[0] > seen), len(block))
+    return b"".join(map(to_line, find_sealed(block[:new]))) + block[new:], seen if new == len(block) else b""

@@ -1,0 +1,158 @@
+import contextlib
+import json
+import shutil
+
+import pytest
+
+from kubectl_lineage.manifest.kinds import label_of
+from tests.support.cluster import BUSYBOX_IMAGE, eventually, job
+from tests.support.plugin import files
+
+COUNT = "open('/data/count', 'a').write('ran\\n')"
+RUN_JOBS = [
+    {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["create", "get", "list", "watch", "patch"]},
+    {"apiGroups": [""], "resources": ["pods", "pods/log"], "verbs": ["get", "list", "watch"]},
+]
+USE_CONFIG_MAPS = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create", "get"]}
+ADMISSION = "admissionregistration.k8s.io/v1"
+RBAC = "rbac.authorization.k8s.io"
+
+
+def user(namespace, name, rules=None, cluster_role=None):
+    """Returns the flag that acts as this user."""
+    metadata = {"apiVersion": f"{RBAC}/v1", "metadata": {"name": name}}
+    role = {"apiGroup": RBAC, "kind": "ClusterRole" if cluster_role else "Role", "name": cluster_role or name}
+    binding = metadata | {"kind": "RoleBinding", "roleRef": role, "subjects": [{"kind": "User", "name": name}]}
+    namespace.apply(metadata | {"kind": "Role", "rules": rules or []}, binding)
+    eventually(lambda: "yes" in namespace.kubectl("auth", "can-i", "create", "jobs", "--as", name, check=False))
+    return f"--as={name}"
+
+
+@contextlib.contextmanager
+def policy(namespace, group, resource, allowed):
+    """Refuses, in this namespace, the objects for which the expression is false, and a probe that shows it is on."""
+    rule = {
+        "apiGroups": [group, ""],
+        "apiVersions": ["v1"],
+        "operations": ["CREATE"],
+        "resources": [resource, "configmaps"],
+    }
+    expression = f"request.kind.kind == 'ConfigMap' ? request.name != 'probe' : ({allowed})"
+    constraints = {
+        "resourceRules": [rule],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace.name}},
+    }
+    named = {"apiVersion": ADMISSION, "metadata": {"name": namespace.name}}
+    validations = [{"expression": expression, "message": "house rules", "reason": "Forbidden"}]
+    namespace.apply(
+        named
+        | {"kind": "ValidatingAdmissionPolicy", "spec": {"matchConstraints": constraints, "validations": validations}},
+        named
+        | {
+            "kind": "ValidatingAdmissionPolicyBinding",
+            "spec": {"policyName": namespace.name, "validationActions": ["Deny"]},
+        },
+    )
+    try:
+        eventually(lambda: not namespace.kubectl("create", "configmap", "probe", "--dry-run=server", check=False))
+        yield
+    finally:
+        namespace.kubectl("delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", namespace.name)
+
+
+def test_an_editor_is_traced_and_one_who_may_not_touch_secrets_gets_a_key_of_their_own(namespace, new_machine):
+    namespace.claim("data")
+    editor = user(namespace, "editor", cluster_role="edit")
+    modest = user(namespace, "modest", [*RUN_JOBS, USE_CONFIG_MAPS])
+    laptop, other = new_machine(), new_machine()
+    manifests = {name: json.dumps(job(name, COUNT, claims=["data"])) for name in ("shared", "own")}
+
+    assert "Warning" not in other("apply", "-f", "-", editor, "--detach", stdin=manifests["shared"]).stderr
+    submitted = laptop("apply", "-f", "-", modest, "--require-complete", stdin=manifests["own"])
+
+    assert "sealed to your own key" in submitted.stderr
+    assert files(laptop.json("show"), "outputs")["/data/count"]["uri"] == "pvc://data/count"
+    other("attach", "job/shared", editor, "--require-complete")
+    assert "no key at hand" in laptop("attach", "job/shared", modest, code=1).stderr
+    assert "no key at hand" in other("attach", "job/own", code=1).stderr
+    other("attach", "job/own", "--key-file", f"{laptop.env['XDG_CONFIG_HOME']}/kubectl-lineage/key")
+    assert other.json("show", "job/own") == laptop.json("show")
+
+
+def test_one_who_may_not_create_our_objects_still_trains_once_and_learns_the_outcome(namespace, klineage, apply):
+    volume = namespace.claim("data")
+    failing = job("", f"{COUNT}; raise SystemExit(7)", claims=["data"]) | {"metadata": {"generateName": "train-"}}
+
+    result = apply([failing], user(namespace, "bare", RUN_JOBS), verb="create", code=1)
+
+    assert "is submitted unchanged and is not traced" in result.stderr and "forbidden" in result.stderr
+    assert namespace.on_node("cat", f"{volume}/count") == "ran\n"
+    record = klineage.json("show")
+    assert ([gap["reason"] for gap in record["gaps"]], record["tasks"][0]["exitCode"]) == (["NotTraced"], 7)
+
+
+@pytest.mark.parametrize(
+    ("group", "resource", "allowed"),
+    [
+        pytest.param("", "pods", "!object.spec.volumes.exists(v, has(v.emptyDir))", id="pods"),
+        pytest.param("batch", "jobs", "size(object.spec.template.spec.volumes) == 1", id="job"),
+        pytest.param("batch", "jobs", "request.dryRun || size(object.spec.template.spec.volumes) == 1", id="late"),
+    ],
+)
+def test_when_a_policy_refuses_the_rewrite_the_original_is_submitted_once(namespace, apply, group, resource, allowed):
+    manifest = job("", COUNT, claims=["data"], suspend=True) | {"metadata": {"generateName": "train-"}}
+    settings = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}
+    with policy(namespace, group, resource, allowed):
+        result = apply([settings, manifest], "--detach", verb="create")
+
+    (live,) = namespace.get("jobs")["items"]
+    assert not label_of(live)
+    assert result.stdout == f"configmap/settings created\njob.batch/{live['metadata']['name']} created\n"
+    assert result.stderr.startswith("Warning: ") and "house rules" in result.stderr
+
+
+def test_a_time_out_is_not_a_refusal(namespace, klineage, apply, tmp_path):
+    wrapper = tmp_path / "bin" / "kubectl"
+    wrapper.parent.mkdir()
+    wrapper.write_text(
+        f'#!/bin/sh\n[ "$1" = create ] || exec {shutil.which("kubectl", path=namespace.path)} "$@"\n'
+        f"echo >>{tmp_path}/calls; echo 'Error from server (Timeout): request did not complete' >&2; exit 5\n"
+    )
+    wrapper.chmod(0o755)
+
+    result = apply([job("train", "")], verb="create", code=5, env={"PATH": f"{wrapper.parent}:{klineage.env['PATH']}"})
+
+    assert result.stderr == "Error from server (Timeout): request did not complete\n"
+    assert (tmp_path / "calls").read_text() == "\n"
+
+
+def test_applying_again_changes_nothing_whoever_submitted_first(namespace, apply):
+    ours, theirs = job("ours", "", suspend=True), job("theirs", "", suspend=True)
+    apply([ours], "--detach")
+    namespace.apply(theirs)
+
+    again = apply([ours, theirs], "--detach", "--hash=none")
+
+    assert [line.split()[1] in ("unchanged", "configured") for line in again.stdout.splitlines()] == [True, True]
+    assert "job/theirs is submitted unchanged and is not traced: it already exists" in again.stderr
+    assert [item["metadata"]["generation"] for item in namespace.get("jobs")["items"]] == [1, 1]
+    refused = apply([ours], verb="create", code=1)
+    assert "AlreadyExists" in refused.stderr and "Warning" not in refused.stderr
+
+
+def test_without_the_shim_or_a_python_the_job_runs_and_the_gap_says_why(namespace, klineage, apply):
+    apply(
+        [
+            job("no-shim", "print('fine')", suspend=True),
+            job("static", ["echo", "fine"], image=BUSYBOX_IMAGE, suspend=True),
+        ],
+        "--detach",
+    )
+    namespace.kubectl("delete", "configmaps", "-l", "kubectl-lineage/component=shim")
+    for name in ("no-shim", "static"):
+        namespace.kubectl("patch", "job", name, "-p", '{"spec": {"suspend": false}}')
+
+    klineage("attach", "--all")
+
+    assert [gap["reason"] for gap in klineage.json("show", "job/no-shim")["gaps"]] == ["NoShim"]
+    assert klineage("logs", "job/no-shim").stdout == klineage("logs", "job/static").stdout == "fine\n"

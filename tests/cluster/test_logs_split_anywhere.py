@@ -1,0 +1,36 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kubectl_lineage.cluster.pod_logs import LONGEST_LINE, OutputFilter, whole_lines
+from pod_shim.frames import MAX_LINE, find_sealed, to_line
+
+STAMP = b"2030-01-02T03:04:05.000000006Z "
+sealed_frames = st.binary(min_size=48, max_size=200)
+
+
+def pieces_of(log, size):
+    return (log[start : start + size] for start in range(0, len(log), size))
+
+
+@given(st.lists(st.text("ab\r\n", max_size=6) | sealed_frames), st.integers(1, 300))
+def test_removing_frames_restores_the_output_however_the_log_is_cut(writes, size):
+    log = b"".join(write.encode() if isinstance(write, str) else to_line(write) for write in writes)
+    *lines, rest = log.split(b"\n")
+    served = b"".join(STAMP + line + b"\n" for line in lines) + (rest and STAMP + rest)
+    output = OutputFilter(prompt=False)
+
+    restored = b"".join(map(output.feed, whole_lines(pieces_of(served, size)))) + output.release()
+
+    assert restored == "".join(write for write in writes if isinstance(write, str)).encode()
+
+
+@given(st.integers(-2 * MAX_LINE, MAX_LINE), st.integers(500, 9000), st.integers(48, 3000))
+def test_an_enormous_line_is_cut_into_bounded_blocks_but_never_within_a_frame(offset, size, frame_size):
+    frame = bytes(frame_size)
+    log = b"x" * (LONGEST_LINE + offset) + to_line(frame).strip() + b"y" * 3 * LONGEST_LINE
+
+    blocks = list(whole_lines(pieces_of(log, size)))
+
+    assert b"".join(blocks) == log
+    assert max(map(len, blocks)) <= LONGEST_LINE + size
+    assert [found for block in blocks for found in find_sealed(block)] == [frame]
