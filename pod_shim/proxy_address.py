@@ -4,3 +4,5 @@
 PROXY_VARIABLE = "AWS_ENDPOINT_URL_S3"
 FIRST_PROXY_PORT = 27100  # Above the ports of Ray's workers, below torchrun's and the ephemeral ones.
 PROXY_URL_START = f"http://127.0.0.1:{FIRST_PROXY_PORT // 100}"
+# By these a user names an endpoint. Clients prefer ours to the later ones.
+USER_ENDPOINT_VARIABLES = (PROXY_VARIABLE, "AWS_ENDPOINT_URL", "AWS_ENDPOINT")

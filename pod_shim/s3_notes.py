@@ -9,7 +9,8 @@ from urllib.parse import unquote
 from pod_shim.endpoints import bucket_name
 
 # Fields of an Object record. `range` holds one inclusive pair, `modified` an HTTP date, and `file` the path, size
-# and time of a local file with the same bytes. A note with `gap` says only that.
+# and time of a local file with the same bytes. `copy_of` holds the note of a copy's source. A note with
+# `gap` says only that.
 Note = Dict[str, Any]
 Headers = Mapping[str, str]  # With lower-case names.
 

@@ -8,11 +8,10 @@ from typing import Any
 
 from kubectl_lineage.manifest.fields import Object, find, items_at, unshared
 from kubectl_lineage.manifest.security import security_beside
-from pod_shim.proxy_address import FIRST_PROXY_PORT, PROXY_VARIABLE
+from pod_shim.proxy_address import FIRST_PROXY_PORT, PROXY_VARIABLE, USER_ENDPOINT_VARIABLES
 
 _NAME_PREFIX = "lineage-s3-proxy-"
 _MEMORY = "128Mi"
-_USER_ENDPOINTS = (PROXY_VARIABLE, "AWS_ENDPOINT_URL", "AWS_ENDPOINT", "AWS_S3_ENDPOINT", "S3_ENDPOINT_URL")
 _FOR_AWS_CLIENTS = re.compile(r"AWS_.*|(?i:(https?|no)_proxy)")
 
 
@@ -32,7 +31,7 @@ def why_no_proxy(pod_spec: Object, container: Object) -> str | None:
     if pod_spec.get("hostNetwork"):
         return "gets no S3 proxy: with hostNetwork, the whole node could use its credentials"
     values = {str(variable.get("name")).upper(): variable.get("value") for variable in items_at(container, "env")}
-    for name in _USER_ENDPOINTS:
+    for name in USER_ENDPOINT_VARIABLES:
         if name in values:
             return f"gets no S3 proxy: it sets {name}, which wins (to use the proxy, move that URL to --s3-upstream)"
     if "HTTP_PROXY" in values and "127.0.0." not in str(values.get("NO_PROXY")):

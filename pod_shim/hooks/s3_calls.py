@@ -127,8 +127,7 @@ def _copy_object(call: _Call) -> None:
     source = call.copied()
     if transfer := current_transfer.get():
         source = transfer.complete_source(source)
-    send(source)
-    _finish_write(call.wrote(call.result.get("CopyObjectResult"), source.get("size")))
+    send({**call.wrote(call.result.get("CopyObjectResult"), source.get("size")), "copy_of": source})
 
 
 def _upload_part(call: _Call) -> None:

@@ -88,7 +88,10 @@ class Objects:
         if "gap" in note:
             self._admit(note["gap"])
             return
-        key = (scope, note["side"], note["endpoint"], note["uri"], note["etag"], note["version_id"])
+        if "copy_of" in note:
+            source, note = self._complete_copy(scope, note["copy_of"], note)
+            self.add_note(scope, at, source)
+        key = _key(scope, note)
         version = self._versions.get(key)
         if version is None:
             if self._remembered > _MAX_REMEMBERED:
@@ -117,6 +120,16 @@ class Objects:
                 self._emit(record)
             self._remembered += len(version.sent_ranges)
 
+    def _complete_copy(self, scope: str, source: Note, copy: Note) -> tuple[Note, Note]:
+        """S3 says little of a copy. But a version of its source with the copy's own ETag has the same bytes."""
+        for side in ("in", "out"):
+            if copy["etag"] and (
+                known := self._versions.get(_key(scope, {**source, "side": side, "etag": copy["etag"]}))
+            ):
+                facts = {"etag": copy["etag"], "size": known.record["size"], "sha256": known.record["sha256"]}
+                return {**source, **facts}, {**copy, **facts}
+        return source, copy
+
     def _add_range(self, version: _Version, span: list[int] | None) -> None:
         record = version.record
         if span is None or span[1] - span[0] + 1 == record["size"]:
@@ -140,6 +153,10 @@ class Objects:
         if message not in self._gaps and len(self._gaps) < _MAX_GAPS:
             self._gaps.add(message)
             self._emit({"t": "gap", "reason": "NativeS3Client", "message": message})
+
+
+def _key(scope: str, note: Note) -> tuple[object, ...]:
+    return scope, note["side"], note["endpoint"], note["uri"], note["etag"], note["version_id"]
 
 
 def _new_record(scope: str, at: int, note: Note) -> Object:

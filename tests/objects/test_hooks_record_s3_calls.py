@@ -106,7 +106,7 @@ def test_only_finished_writes_count(record, minio):
         "bytes": (3, sha256(b"abc")),
         "summed": (4, sha256(b"abcd")),
         "parts": (9 << 20, None),
-        "copy": (100, None),
+        "copy": (None, None),
         "big copy": (len(BIG), None),
     }
     for key, use in outputs.items():
@@ -115,6 +115,15 @@ def test_only_finished_writes_count(record, minio):
     assert not outputs["parts"].get("checksums")
     assert set(inputs) == {"source ü", "big source"}
     assert (inputs["big source"]["size"], inputs["big source"].get("byteRanges")) == (len(BIG), None)
+
+
+def test_a_copy_of_a_known_version_has_its_size_and_hash(record, minio):
+    script = """
+        s3.put_object(Bucket=B, Key="latest", Body=b"weights")
+        s3.copy_object(Bucket=B, Key="best", CopySource={"Bucket": B, "Key": "latest"})
+    """
+    inputs, outputs = record(minio.bucket(), script)
+    assert (inputs, outputs["best"]["size"], outputs["best"]["sha256"]) == ({}, 7, sha256(b"weights"))
 
 
 def test_objects_get_the_hash_of_their_file_only_when_the_bytes_are_the_same(record, lineage, minio):
@@ -135,9 +144,10 @@ def test_objects_get_the_hash_of_their_file_only_when_the_bytes_are_the_same(rec
         with gzip.open("small.gz", "wb") as zipped: zipped.write(b"text")
         s3.put_object(Bucket=B, Key="through gzip", Body=gzip.open("small.gz"))
         shutil.copy("big", "changing")
-        def change(_):
+        def change(**_):
             with open("changing", "r+b") as file: file.write(b"changed")
-        s3.upload_file("changing", B, "changing", Callback=change)
+        s3.meta.events.register("before-call.s3.CompleteMultipartUpload", change)
+        s3.upload_file("changing", B, "changing")
         s3.download_file(B, "big", "big.got")
         s3.download_file(B, "small", "small.got")
         with open("stream.got", "wb") as file: s3.download_fileobj(B, "to stream", file)
@@ -163,7 +173,7 @@ def test_s3fs_and_aiobotocore_are_recorded(record, lineage, minio):
         import asyncio, aiobotocore.session, s3fs
         system = s3fs.S3FileSystem()
         system.cat(f"{B}/cat")
-        system.cat_file(f"{B}/range", 10, 20)
+        system.cat_file(f"{B}/range", start=10, end=20)
         system.get(f"{B}/small", "small.got")
         system.get_file(f"{B}/big", "big.got", chunksize=5 << 20)
         system.put("big", f"{B}/put", chunksize=5 << 20)

@@ -17,7 +17,6 @@ from botocore.exceptions import ClientError
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubectl_lineage.errors import LineageError
 from kubectl_lineage.server.proxy import bodies
 from kubectl_lineage.server.proxy.server import ProxyServer
 from kubectl_lineage.server.proxy.upstream import Upstream
@@ -239,11 +238,8 @@ def test_upstream_failures_reach_the_client_and_count_for_nothing(proxy_to, mock
     assert (status, b"ConnectionRefusedError" in body) == (502, True)
 
 
-@pytest.mark.parametrize("url", ["minio:9000", "ftp://minio", "http://user:secret@minio", "http://minio/?token=secret"])
-def test_an_upstream_must_be_a_plain_url(url):
-    with pytest.raises(LineageError) as failure:
-        Upstream(url)
-    assert "secret" not in str(failure.value)
+def test_credentials_in_the_upstreams_url_go_nowhere():
+    assert Upstream("http://user:secret@127.0.0.1:9000/?token=secret").url() == "http://127.0.0.1:9000"
 
 
 @given(st.lists(st.binary(min_size=1)), st.integers(1, 50), st.data())

@@ -57,11 +57,10 @@ class Transfer:
                 source, etag, span = (
                     request.headers.get(f"x-amz-copy-source{end}") for end in ("", "-if-match", "-range")
                 )
-                yield (note := s3_notes.source_note(endpoint_url, source or "", etag, span, headers))
+                note = s3_notes.source_note(endpoint_url, source or "", etag, span, headers)
                 if upload:
                     uploads.add_copied_part(upload, int(self._query["partNumber"]), note)
-                else:
-                    yield s3_notes.write_note(*place, headers, None)
+                yield note if upload else {**s3_notes.write_note(*place, headers, None), "copy_of": note}
             elif upload:
                 numbers = map(int, re.findall(rb"<PartNumber>\s*(\d+)", self._request_xml))
                 yield s3_notes.write_note(*place, headers, uploads.complete(upload, numbers))

@@ -22,7 +22,6 @@ from botocore.awsrequest import AWSRequest
 from botocore.httpsession import ProxyConfiguration, get_cert_path
 from botocore.utils import get_environ_proxies
 
-from kubectl_lineage.errors import LineageError
 from kubectl_lineage.server.proxy.bodies import Piece, as_chunk
 
 _REGION = re.compile(r"[a-z0-9-]{1,40}")  # It becomes part of a host name.
@@ -53,12 +52,9 @@ class _Signer(S3SigV4Auth):  # type: ignore[misc]
 class Upstream:
     def __init__(self, url: str) -> None:
         """An empty URL means AWS."""
-        parts = urlsplit(url)
-        if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query):
-            raise LineageError("the S3 upstream is not a plain http:// or https:// URL", "Correct --s3-upstream.")
-        self._url = url.rstrip("/")
+        parts = urlsplit(url if "://" in url else f"https://{url}")
+        self._url = url and f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
         self._session = botocore.session.Session()
-        self._region = os.environ.get("AWS_REGION") or self._session.get_config_variable("region")
         self._searching, self._next_search = threading.Lock(), 0.0
         self._regions: dict[str, str] = {}
         self._idle: dict[str, deque[HTTPConnection]] = defaultdict(deque)
@@ -144,6 +140,10 @@ class Upstream:
             if credentials is None:
                 self._next_search = time.monotonic() + _SEARCH_PAUSE
             return credentials
+
+    @cached_property
+    def _region(self) -> str | None:
+        return os.environ.get("AWS_REGION") or self._session.get_config_variable("region")
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
