@@ -12,12 +12,12 @@ from pathlib import Path
 
 from nacl.public import PrivateKey, SealedBox
 
-from pod_shim.frames import MAX_LINE, Frame, Source, pack, to_line
+from pod_shim.frames import MAX_LINE, FileRow, Frame, Source, pack, pack_files, to_line
 
 PLUGIN = os.environ.get("LINEAGE_TEST_PLUGIN") or str(Path(sys.executable).with_name("kubectl-lineage"))
 FILES = int(os.environ.get("FILES", 1_000_000))
 RUNS = int(os.environ.get("RUNS", 10_000))
-FILES_A_FRAME = 35
+FILES_A_FRAME = 50
 
 
 def write_log(path: Path, label: str, key: PrivateKey) -> None:
@@ -26,29 +26,21 @@ def write_log(path: Path, label: str, key: PrivateKey) -> None:
     start = {"t": "start", "at": now, "pod": label, "namespace": "training", "workload": f"batch/v1 Job {label}"}
     start |= {"labels": {}, "command": ["python"], "environment": {}, "cwd": "/", "mounts": [["/data", "pvc://data"]]}
 
-    def record(order: int) -> dict[str, object]:
+    def row(order: int) -> FileRow:
         number = order * 7919 % FILES
-        name = f"/data/imagenet/train/n{number % 1000:08}/{number:07}.JPEG"
-        version = {"size": 90_000 + number % 40_000, "modified": 1_600_000_000 * 10**9 + number * 1_000_003}
-        how = {"scope": "", "side": "in", "version": order, "at": now + order * 51_237, "state": "current"}
-        return {
-            "t": "file",
-            "path": name,
-            "sha256": hashlib.sha256(name.encode()).hexdigest(),
-            "unhashed": None,
-            **version,
-            **how,
-        }
+        name = b"/data/imagenet/train/n%08d/%07d.JPEG" % (number % 1000, number)
+        size, modified = 90_000 + number % 40_000, 1_600_000_000 * 10**9 + number * 1_000_003
+        return "", "in", order, name, size, modified, now + order * 51_237, hashlib.sha256(name).digest(), "current"
 
     def batches():
-        yield [start]
+        yield [start], b""
         for first in range(0, FILES, FILES_A_FRAME):
-            yield [record(order) for order in range(first, min(first + FILES_A_FRAME, FILES))]
-        yield [{"t": "end", "at": now + 10**12, "exit_code": 0}]
+            yield pack_files([row(order) for order in range(first, min(first + FILES_A_FRAME, FILES))])
+        yield [{"t": "end", "at": now + 10**12, "exit_code": 0}], b""
 
     with path.open("wb") as log:
-        for number, records in enumerate(batches()):
-            assert log.write(to_line(box.encrypt(pack(Frame(source, number, records))))) <= MAX_LINE
+        for number, (records, digests) in enumerate(batches()):
+            assert log.write(to_line(box.encrypt(pack(Frame(source, number, records), digests)))) <= MAX_LINE
 
 
 def measure(store: Path, *arguments: object) -> tuple[float, float, float]:
@@ -73,17 +65,17 @@ def size(store: Path) -> float:
 
 def main(scratch: Path, big: Path) -> None:
     print("| Command | Time | CPU | Memory | Store |\n|---|---|---|---|---|")
-    key, key_file, store = PrivateKey.generate(), scratch / "key", scratch / "store"
-    key_file.write_bytes(base64.b64encode(bytes(key)))
-    for label in ("first", "second"):
-        write_log(log := scratch / "pod.log", label, key)
-        report(f"`ingest` of {FILES:,} files, {label} run", store, "ingest", log, "--key-file", key_file, repeats=1)
-    report(f"`show` of {FILES:,} files", store, "show")
-    report(f"`show -o json` of {FILES:,} files", store, "show", "-o", "json", repeats=1)
-    report("`delete` of both runs", store, "delete", "--all", repeats=1)
     subprocess.run([sys.executable, Path(__file__).with_name("big_store.py"), big, str(RUNS)], check=True)
     for arguments in ("runs", "runs -o json", "runs -l stage=tune --since 1d", "show", "show job/train-7 -o json"):
         report(f"`{arguments}` among {RUNS:,} runs ({size(big):.0f} MiB)", big, *arguments.split())
+    key, key_file = PrivateKey.generate(), scratch / "key"
+    key_file.write_bytes(base64.b64encode(bytes(key)))
+    for label in ("first", "second"):
+        write_log(log := scratch / "pod.log", label, key)
+        report(f"`ingest` of {FILES:,} files, {label} run", big, "ingest", log, "--key-file", key_file, repeats=1)
+    report(f"`show` of {FILES:,} files", big, "show", "job/second")
+    report(f"`show -o json` of {FILES:,} files", big, "show", "job/second", "-o", "json", repeats=1)
+    report("`delete` of both runs", big, "delete", "job/first", "job/second", repeats=1)
 
 
 if __name__ == "__main__":

@@ -20,11 +20,12 @@ from kubectl_lineage.ingest.ledger import Ledger, held_frames, stored_ledger
 from kubectl_lineage.model import MAX_INTEGER, Run
 from kubectl_lineage.store import Store
 from kubectl_lineage.store.store import SeenIn
+from pod_shim.frames import MAX_UNPACKED, pack
 
 MAGIC = b'{"kubectlLineageArchive":'
 VERSION = 1
 MAX_HEADER = 32 << 20
-_MAX_FRAME_LINE = 1 << 20
+_MAX_FRAME_LINE = 8 * MAX_UNPACKED
 
 
 def write_archive(store: Store, run_id: str, output: IO[bytes]) -> None:
@@ -35,8 +36,9 @@ def write_archive(store: Store, run_id: str, output: IO[bytes]) -> None:
         output.write(json.dumps(header, separators=(",", ":")).encode() + b"\n")
         lines = 0
         for seen_in, plain in held_frames(store, ledger):
-            frame = json.loads(zlib.decompressobj().decompress(plain))
-            output.write(json.dumps([seen_in, frame], separators=(",", ":")).encode() + b"\n")
+            packed = zlib.decompressobj()
+            frame = json.loads(packed.decompress(plain, MAX_UNPACKED))
+            output.write(json.dumps([seen_in, frame, packed.unused_data.hex()], separators=(",", ":")).encode() + b"\n")
             lines += 1
         output.write(b'{"frames":%d}\n' % lines)
 
@@ -62,10 +64,10 @@ def read_archives(store: Store, source: IO[bytes], name: str, mount_map: Sequenc
 def _frames(source: IO[bytes]) -> Iterator[tuple[SeenIn | None, bytes]]:
     lines = 0
     while isinstance(line := json.loads(_next_line(source, _MAX_FRAME_LINE)), list):
-        seen_in, frame = line
+        seen_in, frame, digests = line
         if seen_in is not None and not (list(map(type, seen_in)) == [str, str, int] and _conforms(seen_in[2], int)):
             raise ValueError
-        yield seen_in and tuple(seen_in), zlib.compress(json.dumps(frame, separators=(",", ":")).encode(), 1)
+        yield seen_in and tuple(seen_in), pack(frame, bytes.fromhex(digests))
         lines += 1
     if line["frames"] != lines:
         raise ValueError

@@ -104,7 +104,10 @@ def frames_of(source: Source, records: Iterable[Checked]) -> Iterator[bytes]:
     batch: list[Checked] = []
     number = size = 0
     for record in records:
-        length = 6 * len(record["path"]) + 400 if record["t"] == "file" else len(json.dumps(record))
+        if record["t"] == "file":  # An upper bound is much quicker.
+            length = 300 + 12 * len(record["path"] + record["scope"] + (record["unhashed"] or ""))
+        else:
+            length = len(json.dumps(record))
         if batch and size + length > MAX_RECORD:
             yield pack(Frame(source, number, batch))  # type: ignore[arg-type]
             batch, number, size = [], number + 1, 0

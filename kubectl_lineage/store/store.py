@@ -88,21 +88,18 @@ class Store:
         query = "SELECT parent, count(*) FROM tasks WHERE run = ? AND parent IS NOT NULL GROUP BY parent"
         return dict(self.db.execute(query, [self._key(run_id)]))
 
-    def save_run(self, run: Run, files: Files | None = getattr) -> None:
-        """Replaces the stored run, atomically. `files` gives the tasks' files; with None, the stored ones stay."""
+    def save_run(self, run: Run, files: Files = getattr) -> None:
+        """Replaces the stored run, atomically. `files` lets the tasks' files be streamed in."""
         with self.transaction():
             key = self._save_header(run)
             former = listings.listings_of(self.db, key)
-            if files:
-                self.db.execute("DELETE FROM tasks WHERE run = ?", [key])
+            self.db.execute("DELETE FROM tasks WHERE run = ?", [key])
             for position, task in enumerate(run.tasks):
                 task_key = self._save_task(key, position, task)
-                if files:
-                    for side in SIDES:
-                        listings.write_uses(self.db, task_key, side, files(task, side))
-            if files:
-                listings.drop_unused(self.db, former)
-                self._save_overview(key, run)
+                for side in SIDES:
+                    listings.write_uses(self.db, task_key, side, files(task, side))
+            listings.drop_unused(self.db, former)
+            self._save_overview(key, run)
 
     def rename_run(self, run_id: str, new_id: str) -> None:
         record = self._detail(key := self._key(run_id), "record") | {"id": new_id}
@@ -187,7 +184,6 @@ class Store:
         columns = {name: getattr(task, name) for name in ("pod_uid", "parent", "started", "finished")}
         columns |= {"position": position, "record": json.dumps(task, default=plain, separators=(",", ":"))}
         key = self._upsert("tasks", {"run": run, "id": task.id}, columns)
-        self.db.execute("DELETE FROM rollups WHERE task = ?", [key])
         self.db.executemany("INSERT INTO rollups VALUES (?, ?)", [(key, to_blob(each.uri)) for each in task.rollups])
         return key
 

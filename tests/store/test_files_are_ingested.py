@@ -11,7 +11,7 @@ from kubectl_lineage.ingest.loose import ingest_loose
 from kubectl_lineage.keys import encode_key
 from kubectl_lineage.model import Origin
 from kubectl_lineage.store import Store
-from pod_shim.frames import find_sealed
+from pod_shim.frames import find_sealed, pack, pack_files, unpack
 from tests.support.plugin import Plugin
 from tests.support.records import end, frames, idle, ingest, log_of, moment, read, run, s3, seal, start, task, wrote
 
@@ -115,7 +115,9 @@ def test_a_saved_log_cannot_add_to_a_run_that_the_cluster_showed_complete(store)
 def test_an_archive_carries_a_whole_run_to_another_store(store, tmp_path, last):
     scope = {"t": "scope", "id": "r", "name": "f", "started": moment(1), "finished": moment(2)}
     records = [read("/data/\udcff\n"), wrote("/data/b", scope="r"), scope, s3("in", "s3://b/k", ranges=[(1, 2)])]
-    sent = frames(start(), *records, last)
+    sent = frames(start(), *records, [], last)
+    columns, digests = pack_files([("", "in", 10**6, b"/data/packed", 1, 2, 3000, bytes(32), "current")])
+    sent[-2] = pack(unpack(sent[-2])._replace(records=columns), digests)
     skeleton = run(tasks=[task(exit_code=None)], origin=Origin(["apply"], "kind: Job\n", "abc"))
     original = ingest(store, skeleton, sent, [("/data", "s3://mapped")])
     colleague = Plugin(tmp_path / "colleague")
