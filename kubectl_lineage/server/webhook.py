@@ -31,6 +31,7 @@ from kubectl_lineage.manifest.trainjob import runtime_reference
 from kubectl_lineage.server.limits import read_body
 from kubectl_lineage.server.provisioning import Provisioner, Sessions
 from kubectl_lineage.server.serving import HEALTH_ROUTE
+from kubectl_lineage.server.updates import restored
 from kubectl_lineage.settings import Settings
 
 _PATIENCE = 3  # Seconds. The chart gives the API server 5, so that it hears our warning before it gives up.
@@ -75,16 +76,17 @@ class Webhook:
     async def _decide(self, asked: Object) -> Rewrite | None:
         workload, namespace = asked["object"], asked["namespace"]
         kind = kind_of(workload)
-        if kind is None or _is_child(workload, kind) or opts_out(workload) or injection_of(workload):
+        if kind is None or _is_child(workload, kind) or find(workload, "metadata.deletionTimestamp"):
             return None
-        if asked["operation"] == "UPDATE":
-            # Applying the original again drops what we added. Most templates are immutable, so put the same back.
-            if earlier := injection_of(asked["oldObject"]):
-                return replace(await self._rewrite(workload, namespace, earlier), notices=())
-            if kind is not CRON_JOB or find(workload, "metadata.deletionTimestamp"):
+        old, present = asked.get("oldObject"), injection_of(workload)
+        if old and (earlier := injection_of(old)) and present in (None, earlier):
+            if workload["spec"] == old["spec"]:
                 return None
+            return restored(kind, workload, old, await self._completed(earlier, workload, namespace))
+        if present or opts_out(workload) or (old and kind is not CRON_JOB):
+            return None
         label = secrets.token_hex(6)
-        result = await self._rewrite(workload, namespace, self._injection(label))
+        result = rewrite(workload, await self._completed(self._injection(label), workload, namespace))
         if result.changed and not asked.get("dryRun"):
             about = f"{workload['apiVersion']} {kind.kind} {name_of(workload)}"
             await self._provisioner.provide(namespace, label, about)
@@ -94,18 +96,17 @@ class Webhook:
         config = self._base.config._replace(label=label, collector=self._collector)
         return replace(self._base, config=config, session_secret=session_secret_name(label) if self._collector else "")
 
-    async def _rewrite(self, workload: Object, namespace: str, injection: Injection) -> Rewrite:
-        if kind_of(workload) is TRAIN_JOB:
-            injection = await asyncio.to_thread(self._for_trainjob, workload, namespace, injection)
-        return rewrite(workload, injection)
-
-    def _for_trainjob(self, trainjob: Object, namespace: str, injection: Injection) -> Injection:
-        """Never by guessing at the runtime, as the plugin may: a wrong guess would have the TrainJob refused."""
-        runtime = installed_runtime(self._api, trainjob, namespace)
+    async def _completed(self, injection: Injection, workload: Object, namespace: str) -> Injection:
+        """A TrainJob's runtime is never guessed at, as the plugin may: a wrong guess would have it refused."""
+        if kind_of(workload) is not TRAIN_JOB:
+            return injection
+        runtime, schema = await asyncio.gather(
+            asyncio.to_thread(installed_runtime, self._api, workload, namespace),
+            asyncio.to_thread(installed_schema, self._api),
+        )
         if runtime is None:
-            raise LineageError(f"{' '.join(runtime_reference(trainjob))} cannot be read")
-        schema = installed_schema(self._api) or injection.trainjob_schema
-        return replace(injection, trainjob_runtime=runtime, trainjob_schema=schema)
+            raise LineageError(f"{' '.join(runtime_reference(workload))} cannot be read")
+        return replace(injection, trainjob_runtime=runtime, trainjob_schema=schema or injection.trainjob_schema)
 
 
 def _is_child(workload: Object, kind: Kind) -> bool:

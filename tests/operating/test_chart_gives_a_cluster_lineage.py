@@ -10,19 +10,22 @@ import pytest
 from kubectl_lineage.cluster.api import Api
 from kubectl_lineage.cluster.arguments import Flag, KubectlArguments
 from kubectl_lineage.cluster.collector import CollectorError, find_collector
+from kubectl_lineage.manifest.kinds import CRON_JOB, JOB_SET, TRAIN_JOB, kind_named
 from tests.support import chart
 from tests.support.cluster import TESTBED, eventually, job
+from tests.support.crds import TRAINJOB_RELEASES, install_crds, trainjob_release
 from tests.support.minio import NODE_ADDRESS
 from tests.support.plugin import files
 from tests.support.servers import postgresql, write_certificate
 
-# Writes one file, waits for the test's word, and writes another.
+# Writes one file, keeps frames flowing until the test's word, and writes another.
 TWO_STEPS = """
-import os, sys, time
+import os, time
 name = os.environ["NAME"] + os.environ.get("JOB_COMPLETION_INDEX", "")
 open(f"/data/{name}.first", "w").write(open("/data/input").read() + name)
 while not os.access(f"/data/{os.environ['NAME']}.go", os.F_OK):
-    time.sleep(0.1)
+    open(f"/tmp/{time.time()}", "w").write("step")
+    time.sleep(0.2)
 open(f"/data/{name}.second", "w").write(name)
 """
 
@@ -62,7 +65,7 @@ def assert_whole(record, *names):
     written = {
         f"/data/{name}.{step}": text + name for name in names for step, text in [("first", "rows"), ("second", "")]
     }
-    hashes = {path: use["sha256"] for path, use in files(record, "outputs").items()}
+    hashes = {path: use["sha256"] for path, use in files(record, "outputs").items() if path.startswith("/data")}
     assert hashes == {path: hashlib.sha256(text.encode()).hexdigest() for path, text in written.items()}
     assert "/data/input" in files(record, "inputs")
     assert (record["status"], record["gaps"], record["complete"]) == ("Succeeded", [], True)
@@ -106,6 +109,8 @@ def test_reading_takes_rights_in_the_namespace_and_the_chart_reads_no_secret(rel
         patch.setenv("PATH", namespace.path)
         api = Api(KubectlArguments((Flag("kubeconfig", namespace.kubeconfig), Flag("as", "neighbour"))))
     collector = find_collector(api)
+    assert collector.runs(release.unlabelled.name, "absent") == []
+    time.sleep(3)  # Its access has now expired, and is renewed.
     assert collector.runs(release.unlabelled.name, "absent") == []
     with pytest.raises(CollectorError, match="forbidden"):
         collector.runs(namespace.name, "ttl")
@@ -154,6 +159,57 @@ def test_training_and_its_record_go_on_with_the_collector_or_the_webhook_down(re
     finally:
         release.home.kubectl("scale", "deployment", "--all", "--replicas=1")
         release.await_ready()
+
+
+def assert_survives_reapplying(namespace, manifest, reference):
+    def apply(*flags):
+        namespace.kubectl("apply", "-f-", *flags, stdin=manifest)
+        return json.dumps(namespace.get(reference)["spec"], indent=1)
+
+    first = apply()
+    assert "LD_AUDIT" in first
+    assert apply() == first
+    assert apply("--server-side", "--force-conflicts") == first
+    namespace.kubectl("delete", reference)
+
+
+def test_gitops_can_apply_the_original_of_any_kind_again(cluster, namespace):
+    install_crds(cluster)
+    spec = job("again", "")["spec"]
+    specs = {
+        JOB_SET: {"replicatedJobs": [{"name": "workers", "template": {"spec": spec}}]},
+        kind_named("pytorchjob"): {"pytorchReplicaSpecs": {"Master": {"template": spec["template"]}}},
+        CRON_JOB: {"schedule": "0 0 1 1 *", "suspend": True, "jobTemplate": {"spec": spec}},
+    }
+    for kind, fields in specs.items():
+        workload = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": "again"}, "spec": fields}
+        assert_survives_reapplying(namespace, json.dumps(workload), f"{kind.resource}/again")
+
+    namespace.apply(workload)
+    spec["template"]["spec"]["volumes"] = [{"name": "login", "secret": {"secretName": "login"}}]
+    spec["template"]["spec"]["containers"][0]["volumeMounts"] = [{"name": "login", "mountPath": "/login"}]
+    namespace.apply(workload)
+    variable = namespace.kubectl("get", "cronjob/again", '-ojsonpath={..env[?(@.name=="LINEAGE_RECORDER")].value}')
+    assert json.loads(variable)["secret_paths"] == ["/login"]
+    namespace.kubectl("delete", "cronjob/again")
+
+
+@pytest.mark.parametrize("trainer_release", TRAINJOB_RELEASES)
+def test_a_trainjob_is_instrumented_by_its_installed_schema_and_runtime(cluster, namespace, trainer_release):
+    about = {"apiVersion": TRAIN_JOB.api_version, "metadata": {"name": "again"}}
+    template = {
+        "metadata": {"labels": {"trainer.kubeflow.org/trainjob-ancestor-step": "trainer"}},
+        "spec": job("again", "", container={"name": "node"})["spec"],
+    }
+    jobs = {"replicatedJobs": [{"name": "unusual", "template": template}]}
+    trainjob = about | {"kind": "TrainJob", "spec": {"runtimeRef": {"name": "again", "kind": "TrainingRuntime"}}}
+    install_crds(cluster)
+    with trainjob_release(cluster, trainer_release) as served:
+        if served:
+            namespace.apply(about | {"kind": "TrainingRuntime", "spec": {"template": {"spec": jobs}}})
+            admitted = namespace.kubectl("create", "-f-", "--dry-run=server", "-ojson", stdin=json.dumps(trainjob))
+            assert "unusual" in json.dumps(json.loads(admitted)["spec"][TRAINJOB_RELEASES[trainer_release]])
+            assert_survives_reapplying(namespace, json.dumps(trainjob), "trainjob/again")
 
 
 def test_an_upgrade_keeps_what_was_generated(release):

@@ -6,6 +6,8 @@ import json
 
 import jsonpatch
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from kubectl_lineage.manifest.kinds import TRAIN_JOB, kind_of
@@ -54,6 +56,22 @@ def test_every_kind_gets_the_plugins_rewrite_once_and_again_on_a_reapply(webhook
             assert admit(webhook, admitted) == (admitted, "")
             assert admit(webhook, workload, old=admitted) == (admitted, "")
     assert len(kinds) >= 4
+
+
+@given(st.lists(st.booleans(), min_size=5, max_size=5))
+def test_whichever_lists_a_merge_resets_the_same_template_comes_back(webhook, choices):
+    def lists(workload):
+        pod = workload["spec"]["template"]["spec"]
+        return [(pod, "volumes"), *((part, name) for part in pod["containers"] for name in ("env", "volumeMounts"))]
+
+    container = {"image": "x", "env": [{"name": "A"}], "volumeMounts": [{"name": "data", "mountPath": "/data"}]}
+    original = job("train", "", claims=["data"], pod={"containers": [container | {"name": name} for name in "ab"]})
+    admitted = admit(webhook, json.loads(json.dumps(original)))[0]
+    merged = copy.deepcopy(admitted)
+    for is_reset, (holder, name), (source, _) in zip(choices, lists(merged), lists(original), strict=True):
+        if is_reset:
+            holder[name] = copy.deepcopy(source[name])
+    assert admit(webhook, merged, old=admitted) == (admitted, "")
 
 
 def test_children_opted_out_and_running_workloads_are_left_alone(webhook):
