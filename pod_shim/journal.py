@@ -20,9 +20,10 @@ HELD_SLOTS = 16
 LOST_SPACE, LOST_NAME = 1, 2
 RECORDER_RUNNING, RECORDER_DONE = 1, 2
 
-PENDING, NOTHING, READ, WRITE, MAP, RENAME, LINK, REMOVE, TOUCH, NOTE, UNTRACED = range(11)
+PENDING, NOTHING, READ, WRITE, MAP, RENAME, LINK, REMOVE, TOUCH, NOTE, UNTRACED, MOVED = range(12)
 EMPTIED, READABLE, UNREAD, PLANNED = 1, 2, 4, 8
 DIRECTORY, EXCHANGE, SPECIAL = 1, 2, 4
+LINKED = 16
 
 Stamp = Tuple[int, int, int, int, int]  # What tells one version of a file from another.
 DEVICE, INODE, SIZE, MODIFIED, CHANGED = range(5)
@@ -30,6 +31,10 @@ DEVICE, INODE, SIZE, MODIFIED, CHANGED = range(5)
 _ENTRY = struct.Struct("<IBBHqQQqqqq")
 _START = struct.Struct("<IB")
 _STEP = 1 << 17  # More than the largest entry.
+
+
+def changed_at(stamp: Stamp, moment: int) -> Stamp:
+    return stamp[DEVICE], stamp[INODE], stamp[SIZE], stamp[MODIFIED], moment
 
 
 class Event(NamedTuple):
@@ -59,6 +64,7 @@ class Journal:
     """Uses reads and writes, not a mapping, so that the journal never counts as the recorder's memory."""
 
     def __init__(self, path: str) -> None:
+        self.folder = os.path.dirname(path)
         self._fd = os.open(path, os.O_RDWR)
         self._position = self._reclaimed = self.get(RECLAIMED)
         self._stuck_since = 0.0

@@ -32,7 +32,7 @@ def when_imported(name: str, patch: Callable[[Any], None]) -> None:
         _apply(patch, sys.modules[name])
         return
     _Patcher.waiting.setdefault(name, []).append(patch)
-    if _Patcher not in sys.meta_path:  # type: ignore[comparison-overlap]
+    if _Patcher not in sys.meta_path:
         sys.meta_path.insert(0, _Patcher)
 
 

@@ -37,12 +37,17 @@ WRAP_OPENAT(__openat64_2)
 
 // These take up to three arguments, and always return a new or emptied file.
 #define WRAP_CREATE(name) \
-  WRAP(int, name, (text path, int one, int two)) { return note_open(NEXT(name)(path, one, two), O_WRONLY, true); }
+  WRAP(int, name, (text path, int one, int two)) { return note_open(NEXT(name)(path, one, two), O_WRONLY | O_EXCL, true); }
 WITH_64(WRAP_CREATE, creat)
 WITH_64(WRAP_CREATE, mkstemp)
 WITH_64(WRAP_CREATE, mkostemp)
 WITH_64(WRAP_CREATE, mkstemps)
 WITH_64(WRAP_CREATE, mkostemps)
+
+WRAP(int, close, (int fd)) {
+  note_close(fd);
+  __attribute__((musttail)) return NEXT(close)(fd);
+}
 
 static int stream_flags(text mode) {
   int flags = *mode == 'w' ? O_CREAT | O_TRUNC : *mode == 'a' ? O_CREAT | O_APPEND : 0;

@@ -27,9 +27,10 @@ struct header {
   _Atomic uint64_t held[16];   // Inodes that the recorder has open on NFS or FUSE, where that would block a removal.
 };
 
-enum kind { PENDING, NOTHING, READ, WRITE, MAP, RENAME, LINK, REMOVE, TOUCH, NOTE, UNTRACED };
+enum kind { PENDING, NOTHING, READ, WRITE, MAP, RENAME, LINK, REMOVE, TOUCH, NOTE, UNTRACED, MOVED };
 enum { EMPTIED = 1, READABLE = 2, UNREAD = 4, PLANNED = 8 };  // Flags of WRITE.
 enum { DIRECTORY = 1, EXCHANGE = 2, SPECIAL = 4 };            // Flags of RENAME.
+enum { LINKED = 16 };                                         // The file has other names too.
 
 struct entry {
   _Atomic uint32_t size;  // Set first, to claim the space.

@@ -43,7 +43,7 @@ static struct entry *draft(const char *name, const char *second, const struct st
   if (!entry) return NULL;
   append(append(append(entry->text, in_scope) + 1, name) + 1, second);
   entry->text_size = text_size;
-  entry->flags = flags;
+  entry->flags = flags | (status && status->st_nlink > 1 ? LINKED : 0);
   entry->at = now(CLOCK_REALTIME);
   if (status) describe(entry, status);
   return entry;
@@ -108,6 +108,9 @@ static uint64_t mix_text(uint64_t hash, const char *text) {
   return mix(hash, 0);
 }
 
+// Rust's tempfile crate renames by a system call of its own. So new files are asked their name again when closed.
+static uint32_t new_names[4096];  // Hashes, by descriptor. A stale one costs only a needless entry.
+
 // A read is noted once for each version of a file and scope, so later epochs cost one fstat and add nothing.
 static void note_file(int fd, const struct stat *status, enum kind kind, int flags) {
   char name[MAX_PATH];
@@ -118,6 +121,11 @@ static void note_file(int fd, const struct stat *status, enum kind kind, int fla
   if (!resolve(fd, name)) return;
   if (!one_name) key = mix_text(key, name);
   if (kind == READ && !one_name && seen(key, false)) return;
+  if (fd < (int)COUNT(new_names) && (kind == MOVED || flags & EMPTIED)) {
+    uint32_t former = new_names[fd], hash = mix_text(0, name) | 1;
+    new_names[fd] = hash;
+    if (kind == MOVED && hash == former) return;
+  }
   struct entry *entry = draft(name, "", status, flags);
   if (entry) commit(entry, kind == READ && seen(key, true) ? NOTHING : kind);
 }
@@ -129,6 +137,12 @@ static bool is_named_file(int fd, struct stat *status) {
 void note_descriptor(int fd, enum kind kind, int flags) {
   struct stat status;
   if (journal() && is_named_file(fd, &status)) note_file(fd, &status, kind, flags);
+}
+
+void note_close(int fd) {
+  if ((unsigned)fd >= COUNT(new_names) || !new_names[fd]) return;
+  note_descriptor(fd, MOVED, 0);
+  new_names[fd] = 0;
 }
 
 void note_path(int folder, const char *path, enum kind kind, int flags) {
@@ -167,6 +181,7 @@ int note_open(int fd, int flags, bool created) {
     note_file(fd, &status, WRITE, write_flags(flags, created) | unread);
   else
     note_file(fd, &status, READ, 0);
+  if (!(flags & O_EXCL) && fd < (int)COUNT(new_names) && new_names[fd]) new_names[fd] = 0;
   return fd;
 }
 

@@ -8,7 +8,7 @@ from collections import deque
 from functools import partial
 from typing import TYPE_CHECKING, Iterator
 
-from pod_shim.journal import CHANGED, DEVICE, INODE, MODIFIED, SIZE, Event, Stamp
+from pod_shim.journal import CHANGED, DEVICE, INODE, MODIFIED, SIZE, Event, Stamp, changed_at
 from pod_shim.recorder.hashing import CHANGED_FIRST, MAPPED, NOT_YET, OUT_OF_TIME, OVER_BUDGET, SMALL
 
 if TYPE_CHECKING:
@@ -97,7 +97,11 @@ class Inputs:
             self._moved_files = dict(list(self._moved_files.items())[-REMEMBERED:])
         self._moved_files[event.stamp[DEVICE], event.stamp[INODE], event.changed_before] = path, event.stamp
         known = self.recent(event.scope, path)
-        if known and known.version not in self._pending and known.stamp == (*event.stamp[:4], event.changed_before):
+        if (
+            known
+            and known.version not in self._pending
+            and known.stamp == changed_at(event.stamp, event.changed_before)
+        ):
             known.stamp = event.stamp
 
     def folder_moved(self, at: int, old: bytes, new: bytes) -> None:

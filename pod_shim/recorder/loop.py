@@ -68,18 +68,18 @@ class Recorder:
         self._tail = self._journal.get(layout.TAIL)
         self._workers.background = False
         self._ended = time.monotonic()
-        self._watcher.taken_over = taken_over
+        self._watcher.ended, self._watcher.taken_over = True, taken_over
 
     def wind_up(self, seconds: float) -> bool:
         """One step towards a finished record, which may take `seconds` from the end. Returns whether it is finished."""
         deadline = self._ended + seconds
         if self.terminated:
             deadline = min(deadline, max(self._ended, self.terminated) + GRACE)
-        if time.monotonic() > deadline and (self._swept or self._workers.full):
+        if time.monotonic() > deadline and (self._swept or self._journal.unread(self._tail)):
             self._give_up()
             return True
         if self._step() and not self._swept:
-            self._swept = self._watcher.ended = True
+            self._swept = True
             self._watcher.sweep(self._files.outputs)
             self._step()
         if self._swept and not self._workers.busy and not self._files.busy:
@@ -100,7 +100,10 @@ class Recorder:
         self._sender.flush({"t": "end", "at": time.time_ns(), "exit_code": exit_code})
 
     def _can_read(self) -> bool:
-        return self._journal.unread(self._tail) > 1 << 17 and not self._workers.full
+        return self._journal.unread(self._tail) > 1 << 17 and not self._full()
+
+    def _full(self) -> bool:
+        return self._workers.full or self._watcher.full
 
     def _sleep(self, seconds: float) -> None:
         received = signal.sigtimedwait(SIGNALS, seconds)
@@ -130,13 +133,15 @@ class Recorder:
         self._workers.start_threads()
         self._notes.tend()
         self._sender.send_full_frames()
+        if not self._watcher.sweeping:
+            self._files.outputs.shelve(self._journal.folder)
         return caught_up
 
     def _read_journal(self, ended: bool) -> bool:
         journal = self._journal
-        self._inputs.hurried = self._workers.full and journal.unread(self._tail) > layout.MAX_BACKLOG // 2
-        for _ in range(16):
-            if journal.unread(self._tail) and (self._inputs.hurried or not self._workers.full):
+        self._inputs.hurried = self._full() and journal.unread(self._tail) > layout.MAX_BACKLOG // 2
+        for _ in range(4):
+            if journal.unread(self._tail) and (self._inputs.hurried or not self._full()):
                 for event in journal.read(self._tail, patient=not ended):
                     self._handle(event)
         for event in journal.read_late():

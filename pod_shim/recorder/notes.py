@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import TYPE_CHECKING, Callable
 
 from pod_shim.journal import DEVICE, MODIFIED, NOTE, SIZE, Event, Stamp
@@ -28,8 +29,7 @@ _OBSTACLES = {
     b"io_uring": "uses io_uring",
 }
 # These are static, and touch only the system's own files.
-_HARMLESS = (b"ldconfig", b"ld-linux", b"ld-2.", b"ld.so", b"tini", b"dumb-init", b"catatonit", b"docker-init")
-_HARMLESS += (b"gosu", b"su-exec", b"s6-", b"systemd", b"pause")
+_HARMLESS = rb"ldconfig(\.real)?|ld(-linux|-2)?\b.*\.so.*|(tini|dumb-init|s6-).*|catatonit|docker-init|gosu|su-exec"
 
 
 def _resolve(path: bytes) -> tuple[bytes, Stamp] | None:
@@ -40,7 +40,7 @@ def _resolve(path: bytes) -> tuple[bytes, Stamp] | None:
 
 
 def report_untraced(sender: Sender, program: bytes, why: str) -> None:
-    if not os.path.basename(program).startswith(_HARMLESS):
+    if not re.fullmatch(_HARMLESS, os.path.basename(program)):
         name = os.fsdecode(program) or "a program"
         sender.gap("ProgramNotTraced", f"{name} {why}, so the files that it used are not recorded")
 
@@ -94,9 +94,7 @@ class Notes:
     def tend(self) -> None:
         if self._scopes and (self._news or self._sender.touched):
             self._news = False
-            if self._objects:
-                self._objects.flush()
-            self._scopes.flush(self._sender.touched, {*self._files.busy_scopes(), *self._hashing.values()})
+            self.flush()
 
     def flush(self, final: bool = False) -> None:
         while final and self._hashing:
@@ -104,9 +102,8 @@ class Notes:
         if self._objects:
             self._objects.flush()
         if self._scopes:
-            self._scopes.flush(
-                self._sender.touched, () if final else {*self._files.busy_scopes(), *self._hashing.values()}
-            )
+            busy = () if final else {*self._files.busy_scopes(), *self._hashing.values()}
+            self._scopes.flush(self._sender.touched, busy)
 
     def _hash_file(self, path: bytes, size: int, modified: int, done: Done) -> None:
         self._hashing[done] = self._scope

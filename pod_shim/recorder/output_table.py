@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Iterator
 
+from pod_shim.journal import INODE, SIZE
 from pod_shim.recorder.hashing import NOT_YET
 
 if TYPE_CHECKING:
     from pod_shim.journal import Stamp
+    from pod_shim.recorder.shelf import Shelf
+
+MAX_IN_MEMORY = 24_000
 
 
 class Output:
@@ -28,7 +32,7 @@ class Output:
         self.mapped = False
         self.open = True  # As far as we know.
         self.closed = False  # And dealt with: any later change is not ours, unless the journal says so.
-        self.versions = 0  # How many were hashed at this path.
+        self.versions = 0  # How many were hashed at this path in quick succession.
         self.due = self.scan_at = 0.0
         self.turn = 0  # Counts events, to tell when a worker's answer is out of date.
         self.hashing = False
@@ -44,14 +48,24 @@ class OutputTable:
 
     def __init__(self) -> None:
         self._root: dict[bytes, Any] = {}
+        self._by_inode: dict[int, Output] = {}
+        self._size = 0
+        self._shelve_at = MAX_IN_MEMORY
+        self._shelf: Shelf | None = None
 
     def get(self, path: bytes) -> Output | None:
         node: Any = self._root
         for name in path[1:].split(b"/"):
             node = node.get(name) if type(node) is dict else None
             if node is None:
-                return None
+                return self._put_back(self._shelf.take(path)) if self._shelf else None
         return node if type(node) is Output else None
+
+    def with_inode(self, stamp: Stamp) -> Output | None:
+        output = self._by_inode.get(stamp[INODE])
+        if not output and self._shelf:
+            output = self._put_back(self._shelf.take_inode(stamp[INODE]))
+        return output if output and output.stamp[:SIZE] == stamp[:SIZE] else None
 
     def put(self, output: Output) -> None:
         *folders, name = output.path[1:].split(b"/")
@@ -60,10 +74,38 @@ class OutputTable:
             if type(node.get(folder)) is not dict:
                 node[folder] = {}
             node = node[folder]
-        node[name] = output
+        node[name] = self._by_inode[output.stamp[INODE]] = output
+        self._size += 1
 
     def take(self, path: bytes) -> list[Output]:
         """Removes the file at this path, or all below it."""
+        return [*self._take_from_memory(path), *(self._shelf.take(path, below=True) if self._shelf else ())]
+
+    def shelve(self, folder: str) -> None:
+        """Moves closed outputs to disk once there are very many."""
+        if self._size < self._shelve_at:
+            return
+        closed = [output for output in _below(self._root) if output.closed]
+        if not self._shelf:
+            from pod_shim.recorder.shelf import open_shelf
+
+            self._shelf = open_shelf(folder)
+        if self._shelf and self._shelf.add(closed):
+            for output in closed:
+                self._take_from_memory(output.path)
+            self._by_inode = dict(self._by_inode)  # A dictionary never shrinks.
+        self._shelve_at = max(MAX_IN_MEMORY, self._size * 5 // 4)
+
+    def __iter__(self) -> Iterator[Output]:
+        yield from _below(self._root)
+        yield from self._shelf or ()
+
+    def _put_back(self, outputs: list[Output]) -> Output | None:
+        for output in outputs:
+            self.put(output)
+        return outputs[0] if outputs else None
+
+    def _take_from_memory(self, path: bytes) -> list[Output]:
         names = path[1:].split(b"/")
         nodes: list[Any] = [self._root]
         for name in names:
@@ -74,10 +116,12 @@ class OutputTable:
             del node[name]
             if node:
                 break
-        return list(_below(nodes[-1]))
-
-    def __iter__(self) -> Iterator[Output]:
-        return _below(self._root)
+        taken = list(_below(nodes[-1]))
+        for output in taken:
+            if self._by_inode.get(output.stamp[INODE]) is output:
+                del self._by_inode[output.stamp[INODE]]
+        self._size -= len(taken)
+        return taken
 
 
 def _below(top: Any) -> Iterator[Output]:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import sys
 import time
-from typing import TYPE_CHECKING, Callable, NamedTuple
+from typing import TYPE_CHECKING, Callable
 
 from pod_shim import journal as layout
 from pod_shim.frames import MAX_PLAIN, RECOVERED, Source
 from pod_shim.journal import Journal
 from pod_shim.layout import CONFIG_VARIABLE, PUBLIC_KEY_FILE, SHIM_DIR, STATE_DIR, RecorderConfig
+from pod_shim.recorder.identity import JournalName, journals_so_far, pod_labels, shim_file
 from pod_shim.recorder.log_sink import LogSink
 from pod_shim.recorder.loop import Recorder
 from pod_shim.recorder.notes import report_untraced
@@ -28,32 +28,8 @@ if TYPE_CHECKING:
 ROTATION = 4 << 20  # The kubelet rotates a log at 10 MiB, counting the prefix that it gives each line.
 
 
-class JournalName(NamedTuple):
-    """As boot spells it. The first two are empty where the runtime hides the kubelet's mounts."""
-
-    container: str
-    attempt_id: str
-    kind: str
-    started: str
-
-
-def _shim_file(name: str) -> str:
-    return read_file(f"{SHIM_DIR}/{name}").decode().strip()
-
-
 def _process_strings(pid: int, name: str) -> list[str]:
     return read_file(f"/proc/{pid}/{name}").decode(errors="surrogateescape").split("\0")[:-1]
-
-
-def _earlier_journals(ours: JournalName) -> list[tuple[int, JournalName]]:
-    """This container's journals up to our own, each with its attempt."""
-    names = [JournalName(*parts) for name in os.listdir(STATE_DIR) if len(parts := name.split(".")) == 4]
-    attempts: dict[str, int] = {}
-    return [
-        (attempts.setdefault(name.attempt_id, len(attempts)), name)
-        for name in sorted(names, key=lambda name: name.started)
-        if name.container == ours.container and name.kind == "journal" and name.started <= ours.started
-    ]
 
 
 class Container:
@@ -65,30 +41,27 @@ class Container:
         self.start: Start = {
             "t": "start",
             "at": int(name.started),
-            "pod": _shim_file("pod-name"),
-            "namespace": _shim_file("pod-namespace"),
+            "pod": shim_file("pod-name"),
+            "namespace": shim_file("pod-namespace"),
             "workload": config.workload,
-            "labels": {
-                label: json.loads(value)
-                for label, _, value in (line.partition("=") for line in _shim_file("pod-labels").splitlines())
-            },
+            "labels": pod_labels(),
             "command": _process_strings(os.getppid(), "cmdline")[skipped_arguments:],
             "environment": {},
             "cwd": os.getcwd(),
             "mounts": list(config.mounts),
             "tasks": config.tasks,
         }
-        self.journals = _earlier_journals(name)
+        self.journals = journals_so_far(name)
         index = self.environment.get("JOB_COMPLETION_INDEX", "")
         self.source = Source(
             config.label,
-            _shim_file("pod-uid"),
+            shim_file("pod-uid"),
             name.container or config.container,
             int(index) if index.isdecimal() else None,
             self.journals[-1][0],
             os.urandom(6).hex(),
         )
-        self._seal = sealer(SHIM_DIR, config.public_key or _shim_file(PUBLIC_KEY_FILE))
+        self._seal = sealer(SHIM_DIR, config.public_key or shim_file(PUBLIC_KEY_FILE))
         self.log = LogSink()
         self.sink: Sink = self.log
         if config.collector or config.bundle_dir:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import time
-from hashlib import sha256
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Callable
 
 from pod_shim.frames import FileRow, Frame, Source, pack, pack_files
 from pod_shim.recorder import hashing
 from pod_shim.recorder.paths import as_mounted
 
 if TYPE_CHECKING:
+    from pod_shim.recorder.rollups import Rollups
     from pod_shim.records import Record
 
-MAX_ROLLUPS = 1024
 MAX_GAPS_OF_A_KIND = 8
 _GAPS = {
     hashing.OVER_BUDGET: ("HashBudgetExhausted", "some inputs have no hash: raise --hash-budget, or use --hash all"),
@@ -38,9 +36,7 @@ class Sender:
         self._records: list[Record] = []
         self._rows_a_frame = limit // 64
         self._gaps: dict[str, set[str]] = {}
-        self._rollups: dict[tuple[str, bytes], list[Any]] = {}  # Files, bytes, and the sum of their digests.
-        self._changed_rollups: set[tuple[str, bytes]] = set()
-        self._rollups_at = 0.0
+        self._rollups: Rollups | None = None
 
     def new_version(self) -> int:
         self._versions += 1
@@ -56,23 +52,20 @@ class Sender:
         self._count(scope, result)
 
     def roll_up(self, scope: str, path: bytes, size: int, result: bytes | str) -> None:
-        """A folder's digest is the sum, modulo 2^256, of SHA-256(the file's digest + its path below the folder)."""
-        folder = os.path.dirname(path)
-        while (scope, folder) not in self._rollups and len(self._rollups) >= MAX_ROLLUPS and folder.count(b"/") > 1:
-            folder = os.path.dirname(folder)
-        totals = self._rollups.setdefault((scope, folder), [0, 0, 0])
-        totals[0] += 1
-        totals[1] += size
-        if isinstance(result, bytes) and totals[2] is not None:
-            totals[2] += int.from_bytes(sha256(result + path[len(folder) :].lstrip(b"/")).digest(), "big")
-        else:
-            totals[2] = None
-        self._changed_rollups.add((scope, folder))
+        if not self._rollups:
+            from pod_shim.recorder.rollups import Rollups
+
+            self._rollups = Rollups()
+        self._rollups.add(scope, path, size, result)
         self._count(scope, result)
 
     def record(self, record: Record) -> None:
-        self._records.append(record)
-        self._count(record["scope"] if record["t"] == "object" else "", b"")
+        if record["t"] == "object" and record["side"] == "in" and self.over_budget:
+            uri = record["uri"].encode(errors="surrogateescape")
+            self.roll_up(record["scope"], uri, record["size"] or 0, hashing.NOT_YET)
+        else:
+            self._records.append(record)
+            self._count(record["scope"] if record["t"] == "object" else "", b"")
 
     def expect(self, scope: str) -> None:
         """A record is being put together elsewhere, and will be here before the next flush."""
@@ -89,11 +82,9 @@ class Sender:
             self._send(whole=False)
 
     def flush(self, last: Record | None = None) -> None:
-        """Sends at least one frame. Rollups change all the time, so they wait for a pause."""
-        if last or time.monotonic() - self._rollups_at > 60:
-            self._rollups_at = time.monotonic()
-            self._records += map(self._rollup, sorted(self._changed_rollups))
-            self._changed_rollups.clear()
+        """Sends at least one frame."""
+        if self._rollups:
+            self._records += self._rollups.take_changed(at_once=bool(last))
         if last:
             self._records.append(last)
         self._send(whole=True)
@@ -107,15 +98,10 @@ class Sender:
         if isinstance(result, str) and result in _GAPS:
             self.gap(*_GAPS[result])
 
-    def _rollup(self, key: tuple[str, bytes]) -> Record:
-        files, size, total = self._rollups[key]
-        digest = None if total is None else f"{total % 2**256:064x}"
-        path = key[1].decode(errors="surrogateescape")
-        return {"t": "rollup", "scope": key[0], "path": path, "files": files, "size": size, "digest": digest}
-
     def _send(self, whole: bool) -> None:
         """Files go before the other records, some of which say that all before them was sent."""
-        rows, frames = list(self._files.values()), []
+        rows = list(self._files.values())
+        frames: list[bytes] = []
         done = 0
         while len(rows) - done > self._rows_a_frame:
             done += self._add_frame(frames, rows[done : done + self._rows_a_frame], [])

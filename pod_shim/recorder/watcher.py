@@ -6,7 +6,7 @@ import heapq
 import os
 import time
 from functools import partial
-from typing import TYPE_CHECKING, Iterable, Iterator
+from typing import TYPE_CHECKING, Callable, Iterable, Iterator
 
 from pod_shim.journal import CHANGED, DEVICE, INODE, MODIFIED, SIZE, Stamp
 from pod_shim.recorder.hashing import CHANGED_FIRST, NOT_YET, OUT_OF_TIME, STILL_WRITTEN, UNREADABLE, stamp_of
@@ -24,13 +24,15 @@ QUIET = 0.5  # Seconds. Most scratch files are gone by then.
 SOON = 0.03  # For a file renamed into place. Longer than a tick of the clock that stamps files.
 OPEN_BYTES_A_SECOND = 50e6  # Spend at most a few percent of the time on hashing a file that may yet grow.
 ROUND = 2000
+MAX_OWED = 16_000  # Beyond this, further outputs wait in the journal and take no memory.
+GONE = "gone"
 
 
 def _look_at(path: bytes) -> Stamp | str:
     try:
         return stamp_of(os.lstat(path))
     except (FileNotFoundError, NotADirectoryError):
-        return CHANGED_FIRST
+        return GONE
     except OSError:
         return UNREADABLE
 
@@ -46,12 +48,21 @@ class Watcher:
         self._next_scan = 0.0
         self._sweep: Iterator[Output] | None = None
         self._eager = False
+        self.search: Callable[[Output], None] = self.lose  # For one that is gone from its path.
         self.ended = False
         self.taken_over = 0  # When a later attempt started, whose changes are not this one's.
 
     @property
     def busy(self) -> bool:
         return bool(self._owed or self._sweep)
+
+    @property
+    def sweeping(self) -> bool:
+        return self._sweep is not None
+
+    @property
+    def full(self) -> bool:
+        return len(self._owed) >= MAX_OWED
 
     def busy_scopes(self) -> Iterator[str]:
         return (output.scope for output in self._owed.values())
@@ -80,7 +91,7 @@ class Watcher:
             if output is None:
                 self._sweep = None
                 break
-            if output.hashing and not output.open:
+            if output.hashing:
                 continue
             output.next_turn()
             output.due = 0.0
@@ -91,7 +102,9 @@ class Watcher:
         if self._scanning or self._workers.full or (now < self._next_scan and not self.ended):
             return
         unsure = []
-        while self._schedule and (self._schedule[0][0] <= now or self.ended) and len(unsure) < ROUND:
+        for _ in range(ROUND):
+            if not self._schedule or (self._schedule[0][0] > now and not self.ended):
+                break
             due, _, output = heapq.heappop(self._schedule)
             if output.due == due:
                 output.due = 0.0
@@ -153,10 +166,11 @@ class Watcher:
         for output, turn in unsure:
             if output.turn == turn:
                 output.open = inodes is None or output.stamp[INODE] in inodes or not output.stamp[INODE]
-                output.scan_at = now + min((time.time_ns() - output.at) / 2e9, 30)
+                output.scan_at = now + min((time.time_ns() - output.at) / 4e9, 30)
                 self._look(output)
 
     def _look(self, output: Output) -> None:
+        output.open = output.open and not self.ended
         self._workers.quick((_look_at, (output.path,), self._looked, (output, output.turn)), first=True)
 
     def _looked(self, subject: tuple[Output, int], stamp: Stamp | str) -> None:
@@ -185,54 +199,54 @@ class Watcher:
         return output.stamp[INODE] not in (0, stamp[INODE])
 
     def _hash_if_quiet(self, output: Output, stamp: Stamp) -> None:
-        now = time.time_ns()
-        still_open = output.open and not self.ended
+        now, subject = time.time_ns(), (output, output.turn)
+        was_hashed = isinstance(output.result, bytes)
         if stamp != output.stamp:
-            was_hashed, output.result = isinstance(output.result, bytes), NOT_YET
             output.stamp, output.seen_at = stamp, now
-        elif output.result not in (NOT_YET, STILL_WRITTEN) and not output.mapped:
-            return self._settle(output)
-        else:
-            was_hashed = False
-        if self.taken_over and stamp[CHANGED] > self.taken_over:
-            return self._hashed((output, output.turn), CHANGED_FIRST)
-        if reason := self._hasher.refusal(output.path, stamp, is_output=True):
-            if not still_open or not output.sent or self._eager:
-                return self._hashed((output, output.turn), reason)
-            return self._settle(output)
-        # A file that is rewritten again and again must be quiet for longer and longer, or it would fill the log.
-        needed = min(SOON * 2 ** min(output.versions / 4, 16), 600) if output.versions > 16 else SOON
-        if still_open:
-            needed = max(needed, QUIET, stamp[SIZE] / OPEN_BYTES_A_SECOND)
-        if self._eager:
-            needed = SOON
-        wait = needed - (now - min(stamp[CHANGED], output.seen_at)) / 1e9
+            output.result = STILL_WRITTEN if output.result == STILL_WRITTEN else NOT_YET
+        wait = self._quiet_needed(output) - (now - min(stamp[CHANGED], output.seen_at)) / 1e9
         # Reading a file that is open on a bucket mount can make the driver upload it early.
-        unsafe = still_open and (output.mapped or self._paths.is_on(b"fuse", stamp[DEVICE]))
-        if (wait <= 0 or self.ended) and not unsafe:
-            self._hasher.forget(stamp)
-            self._owed[output.version] = output
-            output.hashing = True
-            return self._hasher.submit(output.path, stamp, self._hashed, (output, output.turn), first=True)
-        if was_hashed or unsafe or wait > QUIET or now - output.at > 2e9:
-            if was_hashed or not output.sent:
+        unsafe = output.open and (output.mapped or self._paths.is_on(b"fuse", stamp[DEVICE]))
+        refusal = self._hasher.refusal(output.path, stamp, is_output=True)
+        if output.result not in (NOT_YET, STILL_WRITTEN):
+            self._settle(output)
+        elif self.taken_over and stamp[CHANGED] > self.taken_over:
+            self.lose(output, CHANGED_FIRST)
+        elif unsafe or (wait > 0 and not self.ended):
+            is_long = output.open or wait > QUIET
+            if output.result != STILL_WRITTEN and (is_long or was_hashed):
                 output.result = STILL_WRITTEN
                 self.send(output)
-            if unsafe or still_open or wait > QUIET:
+            if is_long and not self.ended:
                 self._owed.pop(output.version, None)
-        return self._look_in(output, 1 if unsafe else min(max(wait, SOON), 2))
+            self._look_in(output, 1 if unsafe else min(max(wait, SOON), 1))
+        elif refusal:
+            self._hashed(subject, refusal)
+        else:
+            if output.mapped:
+                self._hasher.forget(stamp)
+            self._owed[output.version], output.hashing = output, True
+            self._hasher.submit(output.path, stamp, self._hashed, subject, first=True)
+
+    def _quiet_needed(self, output: Output) -> float:
+        """A file that is rewritten again and again must be quiet for longer and longer, or it would fill the log."""
+        if self._eager:
+            return SOON
+        seconds = min(SOON * 1.5 ** min(output.versions - 12, 30), 45) if output.versions > 12 else SOON
+        return max(seconds, QUIET, output.stamp[SIZE] / OPEN_BYTES_A_SECOND) if output.open else seconds
 
     def _hashed(self, subject: tuple[Output, int], result: bytes | str) -> None:
         output, turn = subject
         if output.turn != turn:
             return
-        output.hashing, output.result_at = False, time.time_ns()
+        output.hashing = False
         output.tries = output.tries + 1 if self.ended else 0
         if result == CHANGED_FIRST and output.tries < 3:
             self._workers.after_journal(partial(self._look_again, output, turn))
             return
-        output.result = result
-        output.versions += 1
+        now = time.time_ns()
+        output.versions = output.versions + 1 if now - output.result_at < 60e9 else max(output.versions - 1, 0)
+        output.result, output.result_at = result, now
         self.send(output)
         self._settle(output)
 
@@ -242,21 +256,32 @@ class Watcher:
             self._look_in(output, SOON)
 
     def _settle(self, output: Output) -> None:
-        self._owed.pop(output.version, None)
-        if not output.open or self.ended:
-            output.closed, output.mapped = True, False
-        else:
+        if output.open:
             self._look_in(output, max(1.0, len(self._schedule) / 100))
+        else:
+            output.closed, output.mapped = True, False
+        if not (output.open and self.ended):
+            self._owed.pop(output.version, None)
 
     def _lost(self, output: Output, turn: int, reason: str) -> None:
-        """Not by the workload's own hand: another pod may have moved, replaced or deleted it."""
+        """By no step that the journal shows: another pod may have moved, replaced or deleted it."""
         if output.turn != turn:
             return
-        self.drop(output)
         if output.before or not output.stamp[INODE] or (output.closed and reason == UNREADABLE):
-            pass
-        elif isinstance(output.result, bytes):
+            self.drop(output)
+            output.closed = True
+        elif reason == GONE:
+            self.search(output)
+        else:
+            self.lose(output, reason)
+
+    def lose(self, output: Output, reason: str = GONE) -> None:
+        self.drop(output)
+        if isinstance(output.result, bytes):
             self.send(output, "superseded")
+        elif reason == GONE and not output.closed:
+            self.retire(output, 0)
+            self._sender.gap("OutputLost", f"{os.fsdecode(output.path)} was moved or deleted by something untraced")
         elif not output.closed:
             output.result = reason
             self.send(output, size_known=False)

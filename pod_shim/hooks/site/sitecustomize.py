@@ -32,7 +32,7 @@ class Trigger:
 
 sys.path[:] = [entry for entry in sys.path if entry != HERE]
 if sys.version_info >= (3, 8):  # noqa: UP036
-    sys.meta_path.insert(0, Trigger())
+    sys.meta_path.insert(0, Trigger())  # type: ignore[arg-type]
 ours = sys._lineage_site = sys.modules.pop("sitecustomize")  # type: ignore[attr-defined]  # Python 2 would empty it.
 try:
     import sitecustomize  # type: ignore[import-not-found,unused-ignore]  # noqa: F401

@@ -1,0 +1,82 @@
+"""Keeps closed outputs on disk, so that writing a million files does not cost the container memory."""
+
+from __future__ import annotations
+
+import marshal
+import os
+from typing import TYPE_CHECKING, Iterator
+
+from pod_shim.journal import INODE
+from pod_shim.recorder.output_table import Output
+
+if TYPE_CHECKING:
+    import sqlite3
+
+_SCHEMA = """
+    PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; PRAGMA locking_mode = EXCLUSIVE;
+    CREATE TABLE outputs (path BLOB PRIMARY KEY, inode INTEGER, rest BLOB) WITHOUT ROWID;
+    CREATE INDEX by_inode ON outputs (inode);
+"""
+_KEPT = ("version", "scope", "stamp", "at", "before", "input_at", "result", "result_at", "sent", "versions")
+_SIGNED = (1 << 63) - 1
+
+
+def open_shelf(folder: str) -> Shelf | None:
+    """None where Python was built without SQLite, or the disk is full."""
+    try:
+        import sqlite3
+    except ImportError:
+        return None
+    path = f"{folder}/shelf-{os.urandom(6).hex()}"
+    try:
+        db = sqlite3.connect(path)
+        db.executescript(_SCHEMA)
+    except sqlite3.Error:
+        return None
+    return Shelf(db)
+
+
+def _output(path: bytes, rest: bytes) -> Output:
+    fields = marshal.loads(rest)
+    output = Output(fields[0], fields[1], path, fields[2], fields[3])
+    output.before, output.input_at, output.result, output.result_at, output.sent, output.versions = fields[4:]
+    output.open, output.closed = False, True
+    return output
+
+
+class Shelf:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def add(self, outputs: list[Output]) -> bool:
+        rows = (
+            (output.path, output.stamp[INODE] & _SIGNED, marshal.dumps([getattr(output, name) for name in _KEPT]))
+            for output in outputs
+        )
+        self._db.commit()
+        try:
+            with self._db:
+                self._db.executemany("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?)", rows)
+        except self._db.Error:
+            return False
+        return True
+
+    def take(self, path: bytes, below: bool = False) -> list[Output]:
+        found = self._take("path = ?", path)
+        return self._take("path > ? AND path < ?", path + b"/", path + b"0") if below and not found else found
+
+    def take_inode(self, inode: int) -> list[Output]:
+        return self._take("inode = ?", inode & _SIGNED)
+
+    def __iter__(self) -> Iterator[Output]:
+        """In pages, since rows are taken meanwhile."""
+        query, last = "SELECT path, rest FROM outputs WHERE path > ? ORDER BY path LIMIT 1000", b""
+        while rows := self._db.execute(query, [last]).fetchall():
+            yield from (_output(*row) for row in rows)
+            last = rows[-1][0]
+
+    def _take(self, where: str, *values: object) -> list[Output]:
+        rows = self._db.execute(f"SELECT path, rest FROM outputs WHERE {where}", values).fetchall()
+        if rows:
+            self._db.execute(f"DELETE FROM outputs WHERE {where}", values)
+        return [_output(*row) for row in rows]
