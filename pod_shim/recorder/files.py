@@ -57,7 +57,7 @@ class Files:
         return self._moves
 
     def busy_scopes(self) -> set[str]:
-        listed = (event.scope for event in (self._moves.arrivals if self._moves else ()))
+        listed = (event.scope for event in (self._moves.arrivals.values() if self._moves else ()))
         return {*self.inputs.busy_scopes(), *self.watcher.busy_scopes(), *listed}
 
     def find(self, event: Event, path: bytes, stamp: Stamp) -> Output | None:
@@ -66,12 +66,13 @@ class Files:
         if output and output.stamp[INODE] in (0, stamp[INODE]):
             return output
         moved = self.outputs.with_inode(stamp)
-        if not moved or moved.before or not self._is_same_file(moved, stamp):
+        if moved and not moved.before and not event.flags & journal.LINKED and self._is_same_file(moved, stamp):
+            self.outputs.take(moved.path)
+            self.move(moved, event._replace(scope=moved.scope), path)
+        elif not output and self._moves and self._moves.arrivals:
+            self._moves.adopt(path, changed_at(stamp, event.changed_before or stamp[CHANGED]))
+        else:
             return output
-        if event.flags & journal.LINKED:
-            return output
-        self.outputs.take(moved.path)
-        self.move(moved, event._replace(scope=moved.scope), path)
         return self.outputs.get(path)
 
     def known_digest(self, scope: str, path: bytes, size: int, modified: int) -> bytes | None:
@@ -85,6 +86,8 @@ class Files:
             output = self.find(event, event.name, event.stamp)
             if not output or not self._is_own(output, event.scope, event.stamp):
                 self.inputs.add(event.scope, event.name, event.stamp, event.at)
+            elif output.before:
+                self.watcher.confirm(output)
 
     def _is_own(self, output: Output, scope: str, stamp: Stamp) -> bool:
         """Whether this scope produced what the file holds at `stamp`."""

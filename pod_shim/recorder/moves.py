@@ -23,13 +23,19 @@ MAX_MOVED = 100_000  # Files listed for one renamed folder that the workload did
 MAX_SEARCHED = 20_000  # Entries looked at around one folder, for the outputs that left it.
 
 
-def _entries(top: bytes, progress: Callable[[], None]) -> Iterator[os.DirEntry[bytes]]:
+def _upwards(path: bytes) -> Iterator[bytes]:
+    """The path and the folders above it."""
+    while path:
+        yield path
+        path = path.rpartition(b"/")[0]
+
+
+def _entries(top: bytes) -> Iterator[os.DirEntry[bytes]]:
     """Of all files below, nearest first."""
     folders = deque([top])
     while folders:
         with contextlib.suppress(OSError), os.scandir(folders.popleft()) as entries:
             for entry in entries:
-                progress()
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
                 else:
@@ -43,8 +49,8 @@ def _stamps(paths: Iterable[bytes]) -> Iterator[tuple[bytes, Stamp]]:
                 yield path, stamp_of(status)
 
 
-def _files_at(top: bytes, progress: Callable[[], None]) -> list[tuple[bytes, Stamp]]:
-    below = (entry.path for entry, _ in zip(_entries(top, progress), range(MAX_MOVED + 1)))
+def _files_at(top: bytes) -> list[tuple[bytes, Stamp]]:
+    below = (entry.path for entry, _ in zip(_entries(top), range(MAX_MOVED + 1)))
     return [*_stamps([top]), *_stamps(below)]
 
 
@@ -55,13 +61,13 @@ def _born(path: bytes) -> int | None:
     return int(statx[10] * 10**9 + (statx[11] & 0xFFFFFFFF))
 
 
-def _search(lost: dict[int, tuple[bytes, int]], progress: Callable[[], None]) -> list[tuple[bytes, Stamp]]:
+def _search(lost: dict[int, tuple[bytes, int]]) -> list[tuple[bytes, Stamp]]:
     """`lost` has each inode's former folder, and when it was opened. A file born later only reuses the number."""
     folders = list(dict.fromkeys(folder for folder, _ in lost.values()))[:8]
     around = [*folders, *map(os.path.dirname, folders), os.getcwdb()]
     found = []
     for top in dict.fromkeys(folder for folder in around if folder != b"/"):
-        entries = zip(_entries(top, progress), range(MAX_SEARCHED)) if lost else ()
+        entries = zip(_entries(top), range(MAX_SEARCHED)) if lost else ()
         for path, stamp in _stamps(entry.path for entry, _ in entries if entry.inode() in lost):
             if stamp[INODE] in lost:
                 (folder, opened), born = lost[stamp[INODE]], _born(path)
@@ -76,7 +82,8 @@ def _search(lost: dict[int, tuple[bytes, int]], progress: Callable[[], None]) ->
 class Moves:
     def __init__(self, files: Files) -> None:
         self._files = files
-        self.arrivals: dict[Event, bytes] = {}  # Renamed folders that are being listed, and where they are now.
+        self.arrivals: dict[bytes, Event] = {}  # Renamed folders that are being listed, by where they are now.
+        self._above_arrivals: set[bytes] = set()
         self._lost: list[tuple[Output, int]] = []
 
     def rename(self, event: Event) -> None:
@@ -96,43 +103,50 @@ class Moves:
             self._files.workers.after_journal(self._search)
         self._lost.append((output, output.turn))
 
+    def adopt(self, path: bytes, stamp: Stamp) -> None:
+        """A file that is no output becomes one if it came along with a folder that is being listed."""
+        for folder in _upwards(path):
+            event = self.arrivals.get(folder)
+            if event and (path == folder or stamp[CHANGED] < event.at):
+                self._files.arrive(event, event.name + path[len(folder) :], path, stamp)
+                return
+
     def _move_all(self, event: Event, outputs: list[Output]) -> None:
         files, old, new = self._files, event.name, event.second
         files.inputs.folder_moved(event.at, old, new)
-        for arrival, path in self.arrivals.items():
-            if (path + b"/").startswith(old + b"/") and arrival.at != event.at:
-                self.arrivals[arrival] = new + path[len(old) :]
         for output in outputs:
             files.watcher.confirm(output)
             files.move(output, event, new + output.path[len(old) :])
-        if files.paths.is_lineage(new + b"/file", event.stamp[DEVICE]):
-            self.arrivals[event] = new
-            self._list(event)
+        self._list(new, event)
+        for path, earlier in list(self.arrivals.items()) if old in self._above_arrivals else ():
+            if (path + b"/").startswith(old + b"/") and earlier.at != event.at:
+                self._list(new + path[len(old) :], self.arrivals.pop(path))
 
-    def _list(self, event: Event) -> None:
+    def _list(self, top: bytes, event: Event) -> None:
         """The folder may hold files that others wrote, which have moved with it."""
-        path = self.arrivals[event]
-        self._files.workers.slow((_files_at, (path,), self._later, partial(self._adopt, event, path)), (0, 0))
+        if not self.arrivals:
+            self._above_arrivals.clear()
+        if self._files.paths.is_lineage(top + b"/file", event.stamp[DEVICE]):
+            self.arrivals[top] = event
+            self._above_arrivals.update(_upwards(top))
+            self._files.workers.quick((_files_at, (top,), self._later, partial(self._listed, top, event)))
 
     def _later(self, action: Callable[[list[tuple[bytes, Stamp]]], None], found: list[tuple[bytes, Stamp]]) -> None:
         self._files.workers.after_journal(partial(action, found))
 
-    def _adopt(self, event: Event, top: bytes, found: list[tuple[bytes, Stamp]]) -> None:
-        if self.arrivals[event] != top:
-            self._list(event)
+    def _listed(self, top: bytes, event: Event, found: list[tuple[bytes, Stamp]]) -> None:
+        if self.arrivals.get(top) is not event:
             return
-        del self.arrivals[event]
         if len(found) > MAX_MOVED:
             self._files.sender.gap("FolderTooLarge", f"{os.fsdecode(top)} was moved, with too many files to list")
         for path, stamp in found:
-            was_there = path == top or stamp[CHANGED] < event.at
-            if was_there and not self._files.find(event, path, stamp):
-                self._files.arrive(event, event.name + path[len(top) :], path, stamp)
+            self._files.find(event._replace(changed_before=0, flags=0), path, stamp)
+        del self.arrivals[top]
 
     def _search(self) -> None:
         lost, self._lost = self._lost, []
         clues = {output.stamp[INODE]: (os.path.dirname(output.path), output.at) for output, _ in lost}
-        self._files.workers.slow((_search, (clues,), self._later, partial(self._found, lost)), (0, 0))
+        self._files.workers.quick((_search, (clues,), self._later, partial(self._found, lost)))
 
     def _found(self, lost: list[tuple[Output, int]], found: list[tuple[bytes, Stamp]]) -> None:
         for path, stamp in found:

@@ -73,7 +73,8 @@ class Folder:
     def append(self, name, _):
         with self.path(name).open("ab") as file:
             file.write(self.content())
-        self.used(name)
+        if name in self.original:  # Unless it is overwritten before the recorder has seen it change.
+            self.may_read.add(name)
         self.made(name)
 
     def patch(self, name, _):
@@ -99,9 +100,9 @@ class Folder:
         old, new = self.rng.sample("xyz", 2)
         self.path(old).rename(self.path(new))
         for name in os.listdir(self.path(new)):
-            # The recorder lists the folder a moment later, and by then such a file may have moved again.
+            # The recorder lists the folder a moment later, and by then such a file may be overwritten.
             if f"{old}/{name}" in self.original:
-                self.may_read.update(f"{folder}/{name}" for folder in "xyz")
+                self.may_read.add(f"{old}/{name}")
             self.gone(f"{old}/{name}")
             self.made(f"{new}/{name}")
 

@@ -1,4 +1,4 @@
-// Takes every libc route to a file. Each reads "in/ROUTE" or writes "out/ROUTE"; all else must leave no trace.
+// Takes every libc route to a file. Each reads or writes a file named for it; all else must leave no trace.
 #define _GNU_SOURCE
 #include <assert.h>
 #include <errno.h>

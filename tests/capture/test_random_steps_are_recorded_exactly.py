@@ -25,7 +25,7 @@ def test_the_record_agrees_with_a_model(lineage, seed):
     after = snapshot(lineage.cwd)
     assert hashes(recorded.outputs) == {name: after[name] for name in outputs}
     assert must_read - set(recorded.inputs) == set(recorded.inputs) - must_read - may_read == set()
-    for name in recorded.inputs.keys() - may_read:
+    for name in recorded.inputs:
         may_be_unhashed = name in outputs or name not in after
         assert recorded.inputs[name]["sha256"] in (before[name], None if may_be_unhashed else before[name]), name
     assert recorded.gaps == []
