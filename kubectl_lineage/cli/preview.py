@@ -30,6 +30,9 @@ def read_input(command: str, arguments: KubectlArguments) -> list[Source]:
 
 def rewrite_offline(manifests: Sequence[Manifest], injection: Injection, selector: str) -> list[Rewrite]:
     """Tells the user of whatever is left as it is."""
+    documents = [document for manifest in manifests for document in manifest.documents]
+    if not any(document.root or document.declared_kind for document in documents):
+        raise LineageError(f"{manifests[0].name} holds no objects", "Check the command that wrote it.")
     rewrites = []
     for workload in (workload for manifest in manifests for workload in manifest.workloads):
         if not matches(selector, mapping_at(workload, "metadata.labels")):

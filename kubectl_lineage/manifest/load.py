@@ -24,6 +24,8 @@ _CHECKED_BYTES = 64 << 10
 _RUNTIME_KINDS = ("TrainingRuntime", "ClusterTrainingRuntime")
 _NEEDED_KINDS = {*_RUNTIME_KINDS, *(row.kind for row in KINDS)}
 _SEPARATOR = re.compile(r"^---(.*)\n", re.MULTILINE)
+_JSON_OPENING = re.compile(r"[ \t\r\n]*(?=\{)")
+_STRICT_JSON = json.JSONDecoder(parse_constant=int)  # Which refuses NaN and Infinity.
 _SPACE = re.compile(r"[ \t\r\n]*")
 
 
@@ -125,13 +127,12 @@ def _check_is_object(root: Node | None) -> None:
 
 
 def newline_of(text: str) -> str:
-    first = LINE_BREAK.search(text)
-    return first[0] if first else "\n"
+    return "\r\n" if text[: text.find("\n") + 1].endswith("\r\n") else "\n"
 
 
 def terminated(text: str) -> str:
     """kubectl ends the last line before it parses, which matters to a block scalar there."""
-    return text if text.endswith(("\n", "\r")) or not text else text + newline_of(text)
+    return text if text.endswith("\n") or not text else text + newline_of(text)
 
 
 def split(text: str) -> Iterator[Document]:
@@ -148,9 +149,9 @@ def split(text: str) -> Iterator[Document]:
 def _documents(text: str, offset: int) -> list[Document]:
     """JSON objects may follow each other with nothing between them."""
     documents, start = [], 0
-    while opening := re.compile(r"[ \t\r\n]*(?=\{)").match(text, start):
+    while opening := _JSON_OPENING.match(text, start):
         try:
-            end = json.JSONDecoder().raw_decode(text, opening.end())[1]
+            end = _STRICT_JSON.raw_decode(text, opening.end())[1]
         except RecursionError:
             raise too_deep(offset + start) from None
         except ValueError:

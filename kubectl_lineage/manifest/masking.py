@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+from functools import lru_cache
 
 from kubectl_lineage.manifest.load import Document, split, terminated
 from kubectl_lineage.manifest.nodes import LINE_BREAK, Node, Unreadable
@@ -15,6 +16,7 @@ from pod_shim.secret_names import is_secret
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # These can be megabytes long, and whatever secret they hold shows in their text alone.
 _NOT_PARSED_ABOVE = {"CustomResourceDefinition": 0, "ConfigMap": 64 << 10}
+_mask_scalar = lru_cache(maxsize=1024)(mask_text)  # Most are keys, which recur.
 
 
 def mask_manifest(text: str) -> str:
@@ -51,7 +53,7 @@ def mask_document(document: Document) -> str:
         written = text[node.start : node.end]
         if node.style in ("|", ">"):
             edits.append(Edit(node.start, _masked_block(written, by_context.get(node) == MASK), len(written)))
-        elif (masked := by_context.get(node) or mask_text(as_key(node.data))) != as_key(node.data):
+        elif (masked := by_context.get(node) or _mask_scalar(as_key(node.data))) != as_key(node.data):
             line_breaks = "".join(re.findall(r"(?:\r\n?|\n) *", written))
             respelled = json_text(masked) if node.style == '"' else scalar_text(masked)
             edits.append(Edit(node.start, respelled + line_breaks, len(written)))

@@ -83,8 +83,8 @@ class _Splicer:
         self.newline = newline_of(self.text)
         self.edits: list[Edit] = []
         self.meanings: dict[Node, Any] = {}  # What the nodes that were visited mean after the edits.
-        self.has_aliases = any(node.target for node in root.walk())
-        self.list_indent = next(self._list_indents(root), 0)
+        self.has_aliases = "*" in self.text and any(node.target for node in root.walk())
+        self.list_indent = 0 if self.is_json else next(self._list_indents(root), 0)
 
     def _list_indents(self, root: Node) -> Iterator[int]:
         for node in root.walk():
@@ -230,7 +230,7 @@ class _Splicer:
         return line_break.end() if line_break else len(self.text)
 
     def _line_start(self, position: int) -> int:
-        start = self.text.rfind(self.newline[-1], 0, position) + 1
+        start = self.text.rfind("\n", 0, position) + 1
         return max(start, self.text.rfind("\r", start, position) + 1)
 
     def _column(self, position: int) -> int:

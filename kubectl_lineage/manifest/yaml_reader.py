@@ -10,11 +10,13 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import FileMark, MarkedYAMLError
 from ruamel.yaml.reader import Reader, ReaderError
 from ruamel.yaml.scanner import Scanner
+from ruamel.yaml.tokens import Token
 
 from kubectl_lineage.manifest.nodes import DEEPEST, Node, Unreadable, too_deep
 from kubectl_lineage.manifest.scalars import as_key, meaning
 
 MOST_ALIAS_BYTES = 3 << 20  # The API server takes no larger request.
+_INDENTATION_HINT = "Check its indentation, and the quotes and brackets above it."
 _PROPERTIES = re.compile(r"(?:[&!][^\s,\]}]*(?:\s+(?:#[^\r\n]*\s+)*)?)*")
 _COLON = re.compile(r"(?:\s*:)?")
 _INDICATORS = re.compile(r"[-+][1-9]?|[1-9][-+]?")
@@ -25,7 +27,7 @@ _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
 class _Reader(Reader):
-    """Passes over a run of characters in one step, which halves the time that a document takes."""
+    """Passes over a run of characters in one step."""
 
     def forward(self, length: int = 1) -> None:
         passed = self.buffer[self.pointer : self.pointer + length]
@@ -39,16 +41,32 @@ class _Reader(Reader):
         return FileMark(self.name, self.index, self.line, self.column)
 
     def take(self, pattern: re.Pattern[str]) -> str:
+        """`pattern` matches no line break."""
         match = pattern.match(self.buffer, self.pointer)
         taken = match[0] if match else ""
-        self.forward(len(taken))
+        self.pointer = self.index = self.pointer + len(taken)
+        self.column += len(taken)
         return taken
 
 
 class _Scanner(Scanner):
-    """Accepts tabs where kubectl does: anywhere but in indentation."""
+    """Accepts what kubectl does: tabs anywhere but in indentation, and spaces on a script's leading blank lines."""
 
     scanner_processing_version = (1, 2)  # The syntax of 1.2 is the nearer to Go's, as in [http://host].
+    next_token: Any = None  # The parser asks for each token many times before it takes it.
+
+    def peek_token(self) -> Any:
+        self.next_token = self.next_token or super().peek_token()
+        return self.next_token
+
+    def check_token(self, *choices: Any) -> bool:
+        return isinstance(self.next_token or self.peek_token(), choices or Token)
+
+    def get_token(self) -> Any:
+        self.peek_token()
+        self.next_token = None
+        self.tokens_taken += 1
+        return self.tokens.pop(0)
 
     def scan_to_next_token(self) -> None:
         while True:
@@ -67,6 +85,10 @@ class _Scanner(Scanner):
             if super().scan_plain_spaces(indent, start_mark):
                 folded = ["\n"]
         return folded
+
+    def scan_block_scalar_indentation(self) -> Any:
+        breaks, end_mark = self.scan_block_scalar_breaks(len(self.reader.buffer))
+        return breaks, self.reader.column, end_mark
 
     def scan_block_scalar_indicators(self, start_mark: Any) -> Any:
         indicators = self.reader.take(_INDICATORS)
@@ -87,10 +109,14 @@ def parse_yaml(text: str, alias_budget: int = MOST_ALIAS_BYTES) -> tuple[Node | 
                 break
             builder.add(event)
     except MarkedYAMLError as error:
-        position = error.problem_mark.index
+        position = error.problem_mark.index if error.problem_mark else builder.position
         if text[position : position + 1] == "\t":
             raise Unreadable("a tab is used for indentation", position, "Indent with spaces.") from None
-        raise Unreadable(" ".join(filter(None, (error.context, error.problem))), position) from None
+        if str(error.problem).startswith(("expected <block end>", "expected '<document start>'")):
+            raise Unreadable("this does not continue what comes before it", position, _INDENTATION_HINT) from None
+        raise Unreadable(
+            f"invalid YAML: {', '.join(map(str, filter(None, (error.context, error.problem))))}", position
+        ) from None
     except ReaderError as error:
         raise Unreadable(f"it holds the control character U+{error.character:04X}", error.position) from None
     except (ValueError, OverflowError, AssertionError) as error:  # A bad escape, tag or directive.
@@ -121,7 +147,7 @@ class _Builder:
             self.open_nodes[-1].children.append(self._alias(event))
             return
         elif isinstance(event, events.DocumentStartEvent) and self.open_nodes[0].children:
-            raise Unreadable("a second document starts without a line of ---", self.position, "Check the indentation.")
+            raise Unreadable("a second document starts without a line of ---", self.position, _INDENTATION_HINT)
         else:
             return
         if event.anchor:

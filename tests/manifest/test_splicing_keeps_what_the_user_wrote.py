@@ -39,6 +39,7 @@ BY_LINES = {
     "block scalar at the end": JOB + "        args:\n        - |\n          echo hi",
     "kept blank lines": JOB + "        args:\n        - |+\n          echo hi\n\n\n# end\n",
     "comment-like script": JOB + "        args:\n        - >-\n          a\n          # b\n\n        # c\n",
+    "spaces on a blank line": JOB + "        args:\n        - |\n   \n          a\n             \n  \n",
     "empty values": JOB + "        env:\n        volumeMounts:   # none\n      volumes:\n",
     "YAML 1.1 values": JOB + YAML_1_1,
     "duplicate keys": JOB + "        env: [{name: LOST}]\n        env:\n        - name: WINS\n",
