@@ -32,22 +32,28 @@ def parse_size(text: str) -> int:
 
 
 def _one_of(*choices: str) -> Callable[[str], str]:
-    def parse(text: str) -> str:
-        if text not in choices:
-            raise ValueError(f"expected one of {', '.join(choices)}")
-        return text
-
-    return parse
+    return _matching("|".join(map(re.escape, choices)), f"one of {', '.join(choices)}")
 
 
 def _switch(text: str) -> bool:
     return _one_of("true", "false", "on", "off", "yes", "no", "1", "0")(text.lower()) in ("true", "on", "yes", "1")
 
 
+def _matching(pattern: str, expected: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"expected {expected}")
+        return text
+
+    return parse
+
+
 def _absolute_path(text: str) -> str:
-    if not text.startswith("/"):
-        raise ValueError("expected an absolute path in the container")
-    return os.path.normpath(text)
+    return os.path.normpath(_matching("/.*", "an absolute path in the container")(text))
+
+
+_public_key = _matching("[A-Za-z0-9+/]{43}=", "a public key: 32 bytes in base64")
+_endpoint = _matching(r"https?://[^\s/@?#$]+(/[^\s?#$]*)?", "a URL without credentials, such as http://minio:9000")
 
 
 def _mapping(text: str) -> tuple[str, str]:
@@ -91,9 +97,9 @@ class Settings:
         "Stage Python from this image of the project, for images that have none.")
     s3_proxy: str = _setting("rewrite", "", str, "IMAGE",
         "Add an S3 proxy sidecar from this image of the project, for clients that hooks cannot see.")
-    s3_upstream: str = _setting("rewrite", "", str, "URL",
+    s3_upstream: str = _setting("rewrite", "", _endpoint, "URL",
         "Where the S3 proxy forwards to (default AWS).")
-    public_key: str = _setting("rewrite", "", str, "BASE64",
+    public_key: str = _setting("rewrite", "", _public_key, "BASE64",
         "Seal the record to this public key.")
     trainjob_schema: str = _setting("rewrite", "", _one_of("2.0", "2.1", "2.2"), "RELEASE",
         "The TrainJob schema where neither cluster nor manifest tells: 2.0, 2.1 or 2.2 (default).")
@@ -151,7 +157,7 @@ def _parse(setting: Field[Any], given: Any, where: str) -> Any:
             given = [f"{key}={value}" for key, value in given.items()]
         return tuple(parse(str(item)) for item in (given if isinstance(given, list) else [given]))
     except ValueError as error:
-        raise LineageError(f"invalid value {given!r} for {where}: {error}") from None
+        raise LineageError(f"invalid value for {where}: {error}") from None
 
 
 def _read_config(path: Path) -> dict[str, Any]:
