@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import signal
 import sys
 import threading
@@ -21,14 +22,13 @@ from kubectl_lineage.cluster.follower import Follower
 from kubectl_lineage.cluster.keyring import keys_to_try
 from kubectl_lineage.cluster.origins import load_origin
 from kubectl_lineage.cluster.skeleton import failure_reason, new_run
-from kubectl_lineage.cluster.targets import typed_name
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.ingest import Ingest
 from kubectl_lineage.manifest.kinds import Kind, kind_of
 from kubectl_lineage.model import Origin, Run
 from kubectl_lineage.settings import Settings
 from kubectl_lineage.store import Store
-from kubectl_lineage.views.live import TerminalView, open_view, show_last_output
+from kubectl_lineage.views.live import PlainView, show_last_output, title
 from kubectl_lineage.views.submitted import explain_detaching
 from kubectl_lineage.views.summary import summary
 from kubectl_lineage.views.text import note
@@ -47,7 +47,7 @@ class Recording:
         self.keys = cache(lambda namespace: keys_to_try(api, namespace, settings.key_file))
         self.origins: dict[str, Origin] = {}  # By UID, for workloads that this command created.
         self._api, self._arguments, self._settings, self._own_submission = api, arguments, settings, own_submission
-        self._view = open_view()
+        self._view = _open_view()
         self._lock = threading.Lock()
         self._added: set[str] = set()
         self._queued: deque[tuple[Kind, Object, bool]] = deque()
@@ -81,7 +81,8 @@ class Recording:
 
     def finish(self) -> list[Run]:
         """Waits for the workloads, and stores and reports each as it ends."""
-        runs = []
+        runs: list[Run] = []
+        errors: list[LineageError] = []
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             drawn = 0.0
@@ -97,16 +98,21 @@ class Recording:
                     drawn = time.monotonic()
                 for follower in ended:
                     self._view.close()
-                    runs.append(self._save(follower))
-                    self._report(follower, runs[-1])
+                    try:
+                        runs.append(self._save(follower))
+                        self._report(follower, runs[-1])
+                    except LineageError as error:  # The others are still worth waiting for.
+                        errors.append(LineageError(f"{title(follower)}: {error}", error.hint))
                 if not ended:
                     followers[0].done.wait(0.05)
-        except (KeyboardInterrupt, LineageError):
+        except KeyboardInterrupt:
             self._view.close()
             self.leave()
             raise
         finally:
             self._view.close()
+        if errors:
+            raise LineageError("\n".join(map(str, errors)), errors[0].hint)
         return runs
 
     def leave(self) -> None:
@@ -131,9 +137,9 @@ class Recording:
         return ingest.finish(run)
 
     def _report(self, follower: Follower, run: Run) -> None:
-        name = typed_name(follower.kind, run.workload.name)
+        name = title(follower)
         if run.status == "Failed":
-            if follower not in self._shown or isinstance(self._view, TerminalView):
+            if follower not in self._shown or self._view.is_transient:
                 show_last_output(follower)
             note(f"{name} failed. {failure_reason(follower.workload)}".rstrip())
         elif follower.is_deleted and not run.ended:
@@ -153,6 +159,14 @@ def exit_code(runs: Sequence[Run], require_complete: bool) -> int:
     if any(map(has_failed, runs)):
         return 1
     return INCOMPLETE if require_complete and not all(run.complete for run in runs) else 0
+
+
+def _open_view() -> PlainView:
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        return PlainView()
+    from kubectl_lineage.views.live_terminal import TerminalView
+
+    return TerminalView()
 
 
 def _allow_many_connections() -> None:

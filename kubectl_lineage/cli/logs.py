@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from kubectl_lineage.cli.naming import Target, targets_of
+from kubectl_lineage.cli.naming import Target, refuse_local_run, targets_of
 from kubectl_lineage.cli.stored import Output, output_form
 from kubectl_lineage.cluster.api import Api
 from kubectl_lineage.cluster.arguments import GLOBAL_FLAGS
@@ -43,6 +43,7 @@ def command(
     form, store = output_form(output), Store.open(create=False)
     if follow and form not in ("", "wide"):
         raise LineageError(f"-f cannot be used with -o {form}", "Give one or the other.")
+    refuse_local_run(context.obj, store)
     api = Api(context.obj)
     target, *others = targets_of(api, context.obj, store, api.namespace)
     if others or len(target.workloads) > 1:

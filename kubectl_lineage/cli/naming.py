@@ -10,7 +10,7 @@ from kubectl_lineage.cluster.targets import find_named, find_recorded, parse_nam
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.manifest.kinds import KINDS, Kind, find_kind, name_of
 from kubectl_lineage.store import Store
-from kubectl_lineage.store.catalog import match_runs
+from kubectl_lineage.store.catalog import list_runs, match_runs
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,21 @@ class Target:
 
     def __str__(self) -> str:
         return typed_name(self.kind, self.name) if self.kind else self.name
+
+
+def refuse_local_run(arguments: KubectlArguments, store: Store) -> None:
+    """Before any cluster is asked for, since the user of `run` may have none."""
+    words = arguments.words
+    rows = (
+        match_runs(store.db, words[0])
+        if words
+        else list_runs(store.db, "namespace = coalesce(?, namespace)", arguments.last("namespace"), limit=1)
+    )
+    if len(words) < 2 and [row.kind for row in rows] == ["Local"]:
+        raise LineageError(
+            f"run {rows[0].id} was a local command, whose output went to its terminal and is not stored",
+            f"Its record: kubectl lineage show {rows[0].id}",
+        )
 
 
 def targets_of(api: Api, arguments: KubectlArguments, store: Store, namespace: str | None) -> list[Target]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable
@@ -51,6 +52,7 @@ class Follower:
         self.tracker = Tracker(api, kind, workload, receiver, wait, echo)
         namespace, name = self._run.workload.namespace, self._run.workload.name
         path = resource_path(workload["apiVersion"], kind.plural, namespace)
+        self._own_path = f"{path}/{name}"
         self._watch = Watch(api, path, {"fieldSelector": f"metadata.name={name}"}, self._observe, self._forget)
         self._pod_watches = [
             Watch(api, resource_path("v1", "pods", namespace), selector, self.tracker.observe, self.tracker.forget)
@@ -95,15 +97,17 @@ class Follower:
         ]
         pods = self.tracker.pods().items()
         seen = {uid for uid, pod in pods if not pod.attempts or any(each.is_task for each in pod.attempts.values())}
+        if self._has_ended() and not self.done.is_set():
+            gaps.append(Gap("Interrupted", "following was interrupted: attach again for the rest"))
         gaps += missing_pods(self._pods_that_ran, seen | self.receiver.pods(self._run))
         is_short = gaps or not all(map(self._is_drained, self._traced()))
         return gaps + [gap for gap in self._unseen.values() if is_short or gap.reason == "PodsUnreadable"]
 
     def _observe(self, workload: Object) -> None:
-        if workload["metadata"]["uid"] == self._run.workload.uid:
+        if find(workload, "metadata.uid") == self._run.workload.uid:
             self.workload = workload
         else:
-            self.is_deleted = True  # Another has its name.
+            self.is_deleted = True  # Another has its name, or none has.
 
     def _forget(self, uid: str) -> None:
         self.is_deleted |= uid == self._run.workload.uid
@@ -199,9 +203,13 @@ class Follower:
         waits_for_late_pods = self._run.label and self.kind.pods_exit and self.status == "Succeeded"
         if waits_for_late_pods and any(pod.may_start_more for pod in self.tracker.pods().values()):
             return False
-        return all(
-            each.ended.is_set() or each.notices or each.unreadable or self._is_drained(each) for each in self._traced()
+        # A proxy's frames count towards the container that it serves, and it exits just after that does.
+        senders = (
+            [each for _, each in self.tracker.attempts() if each.sends_frames]
+            if self.kind.pods_exit
+            else self._traced()
         )
+        return all(each.ended.is_set() or each.notices or each.unreadable or self._is_drained(each) for each in senders)
 
     def _is_drained(self, attempt: TrackedAttempt) -> bool:
         """A pod that is expected to exit has more to say until it does, however quiet it is now."""
@@ -215,6 +223,9 @@ class Follower:
         pause = 0.0 if self.kind.is_suspended(self.workload) else _EXPLAINING_INTERVAL
         while not self.done.wait(pause):
             pause = _EXPLAINING_INTERVAL
+            if self._watch.trouble:  # A user may be allowed to get the workload, but not to list or watch it.
+                with contextlib.suppress(ApiError):
+                    self._observe(self._api.find(self._own_path) or {})
             pods = [pod for pod in self.tracker.pods().values() if not pod.is_gone]
             is_held = (not pods or self.kind.is_suspended(self.workload)) and not self._has_ended()
             has_pending = not all(pod.attempts for pod in pods)

@@ -20,7 +20,7 @@ from kubectl_lineage.errors import LineageError
 from kubectl_lineage.keys import encode_key, personal_key, personal_key_path
 from kubectl_lineage.manifest.fields import find
 from kubectl_lineage.manifest.injection import Injection, Untraceable, injection_for
-from kubectl_lineage.manifest.kinds import CRON_JOB, TRAIN_JOB, Kind, kind_of, name_of
+from kubectl_lineage.manifest.kinds import CRON_JOB, TRAIN_JOB, Kind, kind_of, name_of, reference
 from kubectl_lineage.manifest.load import Manifest, runtime_of
 from kubectl_lineage.manifest.objects import session_secret_name, shim_config_map
 from kubectl_lineage.manifest.rewrite import Rewrite, injection_of, rewrite
@@ -28,6 +28,7 @@ from kubectl_lineage.manifest.standalone import labelled_by_content
 from kubectl_lineage.settings import Settings
 from kubectl_lineage.shim import shim_files, shim_name
 
+_CHOICES = ("hash", "hash_budget", "hash_timeout", "include", "exclude", "hooks")
 _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
 
 
@@ -111,6 +112,8 @@ class Planner:
         if live and plan.kind is not CRON_JOB:  # Its pod templates cannot change any more.
             if not (present := injection_of(live)):
                 raise Untraceable("it already exists without lineage; delete it and submit it again")
+            if any(getattr(present.config, name) != getattr(injection.config, name) for name in _CHOICES):
+                plan.warnings.append(f"{reference(workload)} exists, and keeps the settings that it was submitted with")
             plan.rewrite = rewrite(workload, replace(present, trainjob_runtime=injection.trainjob_runtime))
             return
         shim, public_key = self._once(self._ensure_shim, namespace), self._once(self._own_public_key, namespace)

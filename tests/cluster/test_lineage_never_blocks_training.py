@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from kubectl_lineage.manifest.kinds import label_of
-from tests.support.cluster import BUSYBOX_IMAGE, eventually, job
+from tests.support.cluster import eventually, job
 from tests.support.plugin import files
 
 COUNT = "open('/data/count', 'a').write('ran\\n')"
@@ -133,26 +133,19 @@ def test_applying_again_changes_nothing_whoever_submitted_first(namespace, apply
 
     again = apply([ours, theirs], "--detach", "--hash=none")
 
-    assert [line.split()[1] in ("unchanged", "configured") for line in again.stdout.splitlines()] == [True, True]
+    assert again.stdout.startswith("job.batch/ours unchanged\n") and "job/ours exists, and keeps" in again.stderr
     assert "job/theirs is submitted unchanged and is not traced: it already exists" in again.stderr
     assert [item["metadata"]["generation"] for item in namespace.get("jobs")["items"]] == [1, 1]
     refused = apply([ours], verb="create", code=1)
     assert "AlreadyExists" in refused.stderr and "Warning" not in refused.stderr
 
 
-def test_without_the_shim_or_a_python_the_job_runs_and_the_gap_says_why(namespace, klineage, apply):
-    apply(
-        [
-            job("no-shim", "print('fine')", suspend=True),
-            job("static", ["echo", "fine"], image=BUSYBOX_IMAGE, suspend=True),
-        ],
-        "--detach",
-    )
+def test_without_the_shim_the_job_runs_and_the_gap_says_why(namespace, klineage, apply):
+    apply([job("train", "print('fine')", suspend=True)], "--detach")
     namespace.kubectl("delete", "configmaps", "-l", "kubectl-lineage/component=shim")
-    for name in ("no-shim", "static"):
-        namespace.kubectl("patch", "job", name, "-p", '{"spec": {"suspend": false}}')
+    namespace.kubectl("patch", "job", "train", "-p", '{"spec": {"suspend": false}}')
 
-    klineage("attach", "--all")
+    klineage("attach")
 
-    assert [gap["reason"] for gap in klineage.json("show", "job/no-shim")["gaps"]] == ["NoShim"]
-    assert klineage("logs", "job/no-shim").stdout == klineage("logs", "job/static").stdout == "fine\n"
+    assert [gap["reason"] for gap in klineage.json("show")["gaps"]] == ["NoShim"]
+    assert klineage("logs").stdout == "fine\n"

@@ -1,0 +1,21 @@
+from tests.support.cluster import job
+from tests.support.plugin import files
+
+# The kubelet looks every 10 s for logs of more than 10 MiB.
+NOISY = """
+import sys, time
+open("/tmp/early", "w").write("x")
+time.sleep(2.5)
+sys.stdout.write("#" * (12 << 20))
+for step in range(12):
+    open(f"/tmp/{step}", "w").write("x")
+    print("step", step, flush=True)
+    time.sleep(1)
+"""
+
+
+def test_a_log_that_rotates_within_an_enormous_line_loses_no_frame(namespace, klineage, apply):
+    apply([job("noisy", NOISY)], "--require-complete")
+
+    assert len(files(klineage.json("show"), "outputs")) == 13
+    assert len(namespace.kubectl("logs", "job/noisy")) < 1 << 20, "the log has not rotated"
