@@ -28,9 +28,9 @@ _ABOUT_A_SECRET = re.compile(
     r"|budget|ttl|timeout|expiry|expiration|seconds|enabled|env|var|field|prefix|format|region|namespace|class|policy"
     r"|level|endpoint|host|port|user|username|sock|stdin|public key)s? $"
 )
-# Switches, references to variables, special tokens and the paths of key files.
+# Switches, fractions, references to variables, special tokens and the paths of key files.
 _HIDES_NOTHING = re.compile(
-    r"(?i:true|false|yes|no|on|off|none|null)?|\$\w+|\$\{\w+\}|\$\([^()]*\)|<\|?/?\w{1,16}\|?>"
+    r"(?i:true|false|yes|no|on|off|none|null)?|-?\d+\.\d+(?:e-?\d+)?|\$\w+|\$\{\w+\}|\$\([^()]*\)|<\|?/?\w{1,16}\|?>"
     r"|/[\w./-]*\.(?:json|pem|key|ya?ml)|/(?:etc|var|run|secrets|root|home)/[\w./-]*"
 )
 _RUN_OF_CHARACTERS = re.compile(r"[A-Za-z0-9]{12,}")

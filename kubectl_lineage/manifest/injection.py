@@ -40,6 +40,7 @@ class Injection:
         return [{"name": "LD_AUDIT", "valueFrom": audit}, config_variable(config)]
 
     def volumes(self) -> list[Object]:
+        """The server's defaults are spelled out within `sources`, or every apply would find that list changed."""
         sources: list[Object] = [
             {"configMap": {"name": name, "optional": True}} for name in (self.shim, *self.shim_parts)
         ]
@@ -49,8 +50,11 @@ class Injection:
         if self.session_secret:
             sources.append({"secret": {"name": self.session_secret, "optional": True}})
             # Only the collector accepts this audience. It lets a live pod renew its session.
-            sources.append({"serviceAccountToken": {"audience": IDENTITY_AUDIENCE, "path": IDENTITY_FILE}})
-        about_pod = [{"path": name, "fieldRef": {"fieldPath": field}} for name, field in POD_FILES.items()]
+            identity = {"audience": IDENTITY_AUDIENCE, "expirationSeconds": 3600, "path": IDENTITY_FILE}
+            sources.append({"serviceAccountToken": identity})
+        about_pod = [
+            {"path": name, "fieldRef": {"apiVersion": "v1", "fieldPath": field}} for name, field in POD_FILES.items()
+        ]
         sources.append({"downwardAPI": {"items": about_pod}})
         return [{"name": SHIM_VOLUME, "projected": {"sources": sources}}, {"name": STATE_VOLUME, "emptyDir": {}}]
 

@@ -46,14 +46,17 @@ def is_traced(container: Object) -> bool:
     return bool(named(container, "env", CONFIG_VARIABLE) and named(container, "env", "LD_AUDIT"))
 
 
+def is_sidecar(container: Object, pod: Object) -> bool:
+    return container.get("restartPolicy") == "Always" and container in items_at(pod, "spec.initContainers")
+
+
 def why_untraced(container: Object, *holders: Object) -> str | None:
     """Why a container must be left alone: empty if the user chose so. `holders` are its template and workload."""
     lists = (mapping_at(holder, "metadata.annotations").get(SKIP_CONTAINERS_ANNOTATION, "") for holder in holders)
     skipped = " ".join(map(str, lists)).replace(",", " ").split()
-    is_sidecar = container.get("restartPolicy") == "Always" and any(
-        container is other for holder in holders for other in items_at(holder, "spec.initContainers")
-    )
-    if is_sidecar or container.get("name") in (*skipped, STAGING_CONTAINER) or any(map(opts_out, holders)):
+    if container.get("name") in (*skipped, STAGING_CONTAINER):
+        return ""
+    if any(opts_out(holder) or is_sidecar(container, holder) for holder in holders):
         return ""
     for variable in ("LD_AUDIT", CONFIG_VARIABLE):
         if named(container, "env", variable):

@@ -6,7 +6,7 @@ from typing import Any
 
 from kubectl_lineage.manifest.scalars import scalar_text
 
-_WIDTH = 88
+_WIDTH = 96
 
 
 def flow(value: Any) -> str:

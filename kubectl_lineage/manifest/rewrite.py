@@ -22,6 +22,7 @@ from kubectl_lineage.manifest.injection import SHIM_VOLUME, STAGING_CONTAINER, I
 from kubectl_lineage.manifest.kinds import (
     CRON_JOB,
     JOB,
+    POD,
     RUN_LABEL,
     SKIP_ANNOTATION,
     TRAIN_JOB,
@@ -29,7 +30,15 @@ from kubectl_lineage.manifest.kinds import (
     kind_of,
     name_of,
 )
-from kubectl_lineage.manifest.pods import all_containers, earliest, instrument_pod, is_traced, opts_out
+from kubectl_lineage.manifest.pods import (
+    all_containers,
+    earliest,
+    instrument_pod,
+    is_sidecar,
+    is_traced,
+    opts_out,
+    why_untraced,
+)
 from kubectl_lineage.manifest.proxy import is_proxy
 from pod_shim.layout import CONFIG_VARIABLE, RecorderConfig
 
@@ -83,6 +92,7 @@ def _instrument(kind: Kind, workload: Object, injection: Injection, notices: lis
         config = injection.config._replace(
             workload=f"{workload['apiVersion']} {kind.kind} {name_of(workload)}",
             deadline=earliest([find(workload, f"{path}.activeDeadlineSeconds") for path in _DEADLINES]),
+            tasks=_tasks_to_succeed(kind, workload),
         )
         injection = replace(injection, config=config)
     if kind is TRAIN_JOB:
@@ -93,6 +103,21 @@ def _instrument(kind: Kind, workload: Object, injection: Injection, notices: lis
         raise Untraceable("it runs on an existing Ray cluster (submit that RayCluster with lineage instead)")
     if not any(traced):
         raise Untraceable("; ".join(dict.fromkeys(notices)) or "it has no container that can be traced")
+
+
+def _tasks_to_succeed(kind: Kind, workload: Object) -> int:
+    """How many containers must exit 0, or 0 if success cannot be told from the traced containers alone."""
+    spec = mapping_at(workload, "spec.jobTemplate.spec" if kind is CRON_JOB else "spec")
+    pods = spec.get("completions") or int(spec.get("parallelism") in (None, 1))
+    if kind not in (POD, JOB, CRON_JOB) or spec.get("successPolicy") or not isinstance(pods, int):
+        return 0
+    reasons = [
+        why_untraced(container, pod, workload)
+        for pod in kind.pod_templates(workload)
+        for container in all_containers(pod)
+        if not is_sidecar(container, pod)
+    ]
+    return pods * len(reasons) if all(reason is None for reason in reasons) else 0
 
 
 def _label(kind: Kind, workload: Object, label: str) -> None:

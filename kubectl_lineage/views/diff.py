@@ -24,6 +24,7 @@ class _Row(NamedTuple):
     sign: str
     document: Document | None  # None for a separator.
     line: int  # In that document, else in the file.
+    prefix: str = ""
 
 
 def unified_diff(manifest: Manifest, changes: Sequence[Change], is_coloured: bool) -> Iterator[str]:
@@ -45,9 +46,9 @@ def unified_diff(manifest: Manifest, changes: Sequence[Change], is_coloured: boo
     for start, end in _hunks(rows):
         old, new = (f"{lines[start] + 1},{lines[end] - lines[start]}" for lines in (old_lines, new_lines))
         yield styled("@", f"@@ -{old} +{new} @@")
-        for sign, document, line in rows[start:end]:
+        for sign, document, line, prefix in rows[start:end]:
             text = masked_lines(document)[line]
-            yield styled(sign, sign + (text if document else mask_text(text)))
+            yield styled(sign, sign + prefix + (text if document else mask_text(text)))
 
 
 def _hunks(rows: list[_Row]) -> list[tuple[int, int]]:
@@ -92,7 +93,10 @@ def _changed_rows(change: Change, starts: list[int]) -> Iterator[_Row]:
     for line, start in enumerate(starts):
         yield from (_Row("+", change.after, new_line + offset) for offset in range(inserted[line]))
         new_line += inserted[line]
-        if line in within:
+        if within.get(line) == [Edit(0, "# ")]:  # As a comment, it would not be masked as well as it was.
+            yield from (_Row("-", change.before, line), _Row("+", change.before, line, "# "))
+            new_line += 1
+        elif line in within:
             count = len(_line_starts(edited(text[start : starts[line + 1]], within[line]))) - 1
             yield _Row("-", change.before, line)
             yield from (_Row("+", change.after, new_line + offset) for offset in range(count))

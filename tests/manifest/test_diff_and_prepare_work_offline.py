@@ -143,9 +143,11 @@ def test_each_part_of_the_shim_fits_kubectls_annotation():
 def test_prepared_output_runs_under_plain_kubectl_apply_and_attach_reads_it(klineage, namespace):
     def apply(suspend):
         workload = job("train", "open('/tmp/model', 'w').write('weights')", suspend=suspend)
-        namespace.kubectl("apply", "-f", "-", stdin=klineage("prepare", "-f", "-", stdin=json.dumps(workload)).stdout)
+        prepared = klineage("prepare", "-f", "-", stdin=json.dumps(workload)).stdout
+        return namespace.kubectl("apply", "-f", "-", stdin=prepared)
 
     apply(suspend=True)
+    assert "job.batch/train unchanged" in apply(suspend=True)
     apply(suspend=False)
     eventually(lambda: namespace.get("job/train")["status"].get("succeeded"))
     klineage("attach", "job/train")

@@ -37,6 +37,7 @@ SCRIPTS = [
     '{\\"password\\": \\"§\\"}',
     '{"name":"HF_TOKEN","value":"§"}',
     "- name: HF_TOKEN\n  value: §",
+    "args:\n- --token\n- §",
     "env_vars:\n  HF_TOKEN: §\n",
     "env_vars:\n  DB_PASSWORD: two words §\n",
     "git clone https://user:§@example.com/repo.git",
@@ -78,6 +79,7 @@ ORDINARY = [
     "hf_hub_download(repo) sk-learn-is-not-a-key-of-any-kind task-0123456789abcdef0123456789",
     "GOOGLE_APPLICATION_CREDENTIALS=/secrets/key.json",
     "if token == eos: pass",
+    "step 3, loss per token: 2.31, tokens: 4096, tokens/s: 1800",
 ]
 
 
@@ -186,6 +188,20 @@ def test_masking_keeps_the_number_of_arguments_and_lines(arguments):
 
 @pytest.mark.timeout(60)  # Each takes under a second, and would take hours if masking were quadratic.
 def test_repetitive_text_is_masked_in_linear_time():
-    for piece in [*PIECES, "sk-", "hf_", "eyJ", "A", "a.", "--a ", "://a:", "token: ", "token='", "name: a ", "echo "]:
+    for piece in [
+        *PIECES,
+        "sk-",
+        "hf_",
+        "eyJ",
+        "A",
+        "a.",
+        "--a ",
+        "://a:",
+        "token: ",
+        "token='",
+        "name: a ",
+        "echo ",
+        "--token\n",
+    ]:
         text = "token" + piece * (200_000 // len(piece))
         assert mask_text(text).count("\n") == text.count("\n")

@@ -7,7 +7,7 @@ import pytest
 from kubectl_lineage.manifest.load import join, runtime_of
 from kubectl_lineage.manifest.rewrite import injection_of, rewrite
 from kubectl_lineage.manifest.splice import splice
-from tests.support.crds import TRAINJOB_RELEASES, install_crds, trainjob_release
+from tests.support.crds import install_crds, trainjob_release
 from tests.support.manifests import INJECTION, as_kubectl_reads, extends, is_subsequence, read, spliced
 from tests.support.plugin import shared
 
@@ -79,7 +79,7 @@ def test_the_api_server_accepts_the_rewrite_wherever_it_accepts_the_original(man
     assert check_accepted_alike(namespace, manifests, lambda item: item["kind"] != "TrainJob", injection) >= 35
 
 
-@pytest.mark.parametrize(("release", "schema"), zip(TRAINJOB_RELEASES, ["2.0", "2.1", "2.2"], strict=True))
+@pytest.mark.parametrize(("release", "schema"), [("v2.0.1", "2.0"), ("v2.1.0", "2.1"), ("v2.3.0", "2.2")])
 def test_each_release_of_trainjob_accepts_the_rewrite(manifests, namespace, release, schema):
     with trainjob_release(namespace, release) as served:
         if not served:

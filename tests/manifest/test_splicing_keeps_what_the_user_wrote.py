@@ -102,6 +102,14 @@ def test_a_template_that_two_roles_share_is_extended_once():
     assert "      template: *pod\n" in text
 
 
+def test_a_document_that_becomes_a_comment_still_shows_no_secret():
+    manifest = read(CASES["a pair without braces"] + "      env: [{value: hunter2, name: HF_TOKEN}]\n")
+    (change,) = changes(manifest, [rewrite(manifest.workloads[0], INJECTION)])
+    shown = "".join(unified_diff(manifest, [change], is_coloured=False))
+    assert "+# kind: Job" in shown
+    assert "hunter2" not in shown
+
+
 def test_json_stays_json_even_where_it_has_a_null():
     original = json.dumps(AS_DATA, indent=2).replace('"image"', '"env": null, "image"')
     text, workloads = spliced(original)

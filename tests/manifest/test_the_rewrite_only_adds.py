@@ -114,6 +114,21 @@ def test_bundles_go_only_to_a_volume_that_outlives_the_pod(folder, kept):
     assert bool(result.notices) != kept
 
 
+@pytest.mark.parametrize(
+    ("spec", "tasks"),
+    [
+        ({}, 2),
+        ({"completions": 3}, 6),
+        ({"parallelism": 3}, 0),
+        ({"completions": 3, "successPolicy": {"rules": []}}, 0),
+    ],
+)
+def test_the_recorder_learns_how_many_tasks_make_a_success_where_that_is_certain(spec, tasks):
+    pod = {"initContainers": [{"name": "init"}, {"name": "sidecar", "restartPolicy": "Always"}]}
+    template = rewrite(job("a", "", pod=pod, **spec), INJECTION).rewritten["spec"]["template"]
+    assert config_of(template["spec"]["containers"][0]).tasks == tasks
+
+
 def test_a_live_jobs_template_stays_the_same_when_its_deadline_changes():
     live = rewrite(job("a", "", activeDeadlineSeconds=60), INJECTION).rewritten
     again = rewrite(job("a", "", activeDeadlineSeconds=600, parallelism=2), injection_of(live)).rewritten
