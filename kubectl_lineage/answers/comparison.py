@@ -13,6 +13,7 @@ from kubectl_lineage.answers.facts import last_outputs, version_of
 from kubectl_lineage.answers.targets import Target
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.model import FileUse, Run
+from kubectl_lineage.store.links import Use
 
 Verdict = Literal["same", "different", "unknown"]
 _MOST_COMPARISONS = 20
@@ -74,8 +75,13 @@ def _makers(linker: Linker, comparison: Comparison) -> dict[tuple[str, str], lis
     sides = []
     for run, uses in ((comparison.a, [it.a for it in files]), (comparison.b, [it.b for it in files])):
         wanted = {version_of(use) for use in uses if isinstance(use, FileUse)}
-        reads = linker.index.joinable(run.id, written=False, every_rank=False) if wanted else []
-        links = linker.links_to([read for read in reads if version_of(read.file) in wanted])
+        reads = {
+            version_of(use): Use(run.id, task.id, use, use.used or task.started or 0)
+            for task in run.tasks
+            for use in task.inputs
+            if wanted and version_of(use) in wanted
+        }
+        links = linker.links_to(list(reads.values()))
         makers = {version_of(link.read.file): link.write.run for link in links}
         sides.append([makers.get(version_of(use)) if isinstance(use, FileUse) else None for use in uses])
     # A file that only one run read is put with the other side's maker, if that is clear.

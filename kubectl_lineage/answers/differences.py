@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -177,8 +176,10 @@ def _arguments(prefix: str, a: Task, b: Task) -> Iterator[Difference]:
     for operation, a_from, a_to, b_from, b_to in SequenceMatcher(None, words_a, words_b).get_opcodes():
         one, other = words_a[a_from:a_to], words_b[b_from:b_to]
         if operation == "equal":
-            if masked := [word for word in one if MASK in word]:
-                yield from _values("arguments", name, shlex.join(masked), shlex.join(masked))
+            for position in (at for at in range(a_from, a_to) if MASK in words_a[at]):
+                word = words_a[position]
+                flag = words_a[position - 1] if word == MASK else word[: word.index(MASK)][-30:].strip(" =:")
+                yield from _values("arguments", prefix + flag, word, word)
             continue
         flag = words_a[a_from - 1] if a_from and operation == "replace" else ""
         named = prefix + flag if flag.startswith("-") and "=" not in flag and not one[0].startswith("--") else name
@@ -207,7 +208,7 @@ def _images(prefix: str, a: Task, b: Task) -> Iterator[Difference]:
     elif a.image != b.image:
         yield from _values("image", name, one, other)
     else:
-        note = "no digest was recorded" if a.image else "a local run's system and packages are not recorded"
+        note = "no digest was recorded" if a.image else "a local run has none"
         yield Difference("image", name, "unknown", one, other, note)
 
 

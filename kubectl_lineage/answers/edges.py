@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from kubectl_lineage.model import FileUse
 from kubectl_lineage.store.links import Index, Use
 
-Evidence = Literal["hash", "version", "etag", "uri-size-time"]
+Evidence = Literal["hash", "version", "etag", "uri-size-time", "uri-time"]
 
 SECOND = 10**9
 # Content this short, such as "done", is written by unrelated programs, so alone it proves little.
@@ -83,7 +83,24 @@ class Linker:
             return [Link(write, read, by) for write in proven if (by := evidence(write.file, read.file))]
         if len({write.file.endpoint for write in earlier} - {None}) > 1:
             return []  # A mount of one of several buckets with this name.
-        return [Link(write, read, "uri-size-time") for write in _latest(earlier) if _looks_alike(write, read)]
+        return [Link(write, read, by) for write in _latest(earlier) if (by := self._likeness(write, read))]
+
+    def _likeness(self, write: Use, read: Use) -> Evidence | None:
+        """How far the last write in a place fits a read, where nothing stronger disagrees."""
+        written, seen = write.file, read.file
+        if any(getattr(written, name) and getattr(seen, name) for name in ("sha256", "etag", "version_id")):
+            return None
+        if not written.uri.startswith(_BUCKETS):
+            fits = written.size is not None and written.size == seen.size and seen.modified in (None, written.modified)
+            return "uri-size-time" if fits else None
+        if seen.modified and not write.task_started - _BUCKET_DELAY <= seen.modified <= write.at + _BUCKET_DELAY:
+            return None
+        if None not in (written.size, seen.size):
+            return "uri-size-time" if written.size == seen.size else None
+        # S3 tells nothing of a copy's source, but the copy of an object that was uploaded whole has the same ETag.
+        if seen.size is None and written.etag and "-" not in written.etag:
+            return "etag" if self.index.has_written(read, written.etag) else None
+        return "uri-time"
 
     def _from_elsewhere(self, read: Use) -> list[Link]:
         """Content that was moved by unrecorded means came from its maker. Nothing says that it passed a copier."""
@@ -134,17 +151,3 @@ def _in_several_places(writes: Iterable[Use]) -> bool:
     writes = iter(writes)
     first = next(writes, None)
     return first is not None and any(w.run != first.run and not same_place(w.file, first.file) for w in writes)
-
-
-def _looks_alike(write: Use, read: Use) -> bool:
-    """Whether size and time agree, where nothing stronger disagrees."""
-    written, seen = write.file, read.file
-    if any(getattr(written, name) and getattr(seen, name) for name in ("sha256", "etag")):
-        return False
-    if written.size is None or written.size != seen.size:
-        return False
-    if seen.modified is None:
-        return True
-    if written.uri.startswith(_BUCKETS):
-        return write.task_started - _BUCKET_DELAY <= seen.modified <= write.at + _BUCKET_DELAY
-    return written.modified == seen.modified

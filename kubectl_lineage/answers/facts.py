@@ -10,13 +10,14 @@ from kubectl_lineage.store import Store
 from kubectl_lineage.store.catalog import RunRow
 
 _CODE = re.compile(
-    r"\.(py[ciwx]?|ipynb|(ba|z)?sh|[rR]|jl|lua|pl|rb|[mc]?js|jar|scala|java|go|rs|sql|cuh?|c|cc|cpp|h|hpp|so(\.\d+)*)$"
-    r"|/(Makefile|requirements[^/]*\.txt|pyproject\.toml|setup\.cfg)$"
+    r".*\.(py[ciwx]?|ipynb|(ba|z)?sh|[rR]|jl|lua|pl|rb|[mc]?js|jar|scala|java|go|rs|sql|cuh?|c|cc|cpp|h|hpp|so(\.\d+)*)"
+    r"|Makefile|requirements.*\.txt|pyproject\.toml|setup\.cfg",
+    re.DOTALL,
 )
 
 
 def is_code(uri: str) -> bool:
-    return _CODE.search(uri) is not None
+    return _CODE.fullmatch(uri, uri.rfind("/") + 1) is not None
 
 
 def is_pod_local(use: FileUse) -> bool:
@@ -33,10 +34,16 @@ def distinct(uses: Iterable[FileUse]) -> list[FileUse]:
     return list({version_of(use): use for use in uses}.values())
 
 
+def count_versions(uses: list[FileUse]) -> int:
+    """Of one file, at least: a version may be recorded once by its hash and once by its ETag."""
+    identified = max(len({getattr(use, name) for use in uses} - {None}) for name in ("sha256", "etag"))
+    return identified or len({(use.size, use.modified) for use in uses})
+
+
 def last_outputs(run: Run) -> list[FileUse]:
     """What each place held when the run ended."""
     uses = sorted((use for task in run.tasks for use in task.outputs), key=lambda use: use.used or 0)
-    return sorted({use.uri: use for use in uses}.values(), key=lambda use: use.uri)
+    return sorted(distinct({(use.uri, use.endpoint): use for use in uses}.values()), key=lambda use: use.uri)
 
 
 def gaps_of(store: Store, rows: Iterable[RunRow]) -> Iterator[tuple[RunRow, Gap]]:

@@ -28,6 +28,8 @@ class Budget(NamedTuple):
 
     runs: int | None = None
     links: int | None = None
+    breadth: int | None = None  # Readers of the same files.
+    files: int | None = None  # Of a run with more, only a sample is followed, which leads to the same runs.
     every_rank: bool = True  # Else one task stands for all that read the same files.
 
 
@@ -77,6 +79,12 @@ class Lineage:
         """The run's inputs (upstream) or outputs (downstream) that are on the way."""
         uses = self.index.uses(run, self.down, self._budget.every_rank, first=self.steps[run].tasks)
         return list(filter(self._counts, uses))
+
+    def is_sampled(self, run: str) -> bool:
+        if self._budget.files is None:
+            return False
+        lines = self.index.store.overview(run)["outputs" if self.down else "inputs"]
+        return sum(line.files for line in lines) > self._budget.files
 
     def _counts(self, use: Use) -> bool:
         step = self.steps[use.run]
@@ -155,7 +163,7 @@ class Lineage:
         return [read for read in self._reads_like(versions) if is_target(read.file)]
 
     def _reads_like(self, files: list[FileUse]) -> list[Use]:
-        reads, older = self.index.reads_like(files, self._budget.runs)
+        reads, older = self.index.reads_like(files, self._budget.breadth)
         self.left_out.update(older)
         return reads
 
@@ -175,24 +183,32 @@ class Lineage:
             if self._is_full():
                 return
             step.followed = True
-            reads = self.index.joinable(run, written=False, every_rank=self._budget.every_rank)
+            sampled = self.is_sampled(run)
+            reads = self.index.joinable(run, False, self._budget.every_rank, sampled and step.moment is not None)
             links = self.linker.links_to(list(filter(self._counts, reads)))
             for link in sorted(links, key=lambda link: -link.write.at):
-                if link.write.task_started <= (step.moment or END_OF_TIME):
-                    self._links[link.write.key, link.read.key] = link
+                if link.write.task_started > (step.moment or END_OF_TIME):
+                    continue
+                self._links[link.write.key, link.read.key] = link
+                if sampled and step.moment:  # The files left out may have been written later.
+                    self._reach(link.write.run, step.depth + 1, step.moment)
+                else:
                     self._reach_writer(link.write, step.depth + 1)
 
     def _follow_down(self, level: list[str]) -> None:
         writes: dict[tuple[int, int], Use] = {}
+        sampled = set(filter(self.is_sampled, level))
         for run in level:
             self.steps[run].followed = True
-            joinable = self.index.joinable(run, written=True, every_rank=True)
-            writes |= {write.key: write for write in joinable if self._counts(write)}
+            joinable = self.index.joinable(run, True, every_rank=True, sample=run in sampled)
+            writes |= {write.key: write for write in joinable if run in sampled or self._counts(write)}
         for link in self.linker.links_to(self._reads_like([write.file for write in writes.values()])):
-            if link.write.key in writes:
-                self._links[link.write.key, link.read.key] = link
-                self._hashes.add(link.read.file.sha256)
-                self._reach(link.read.run, self.steps[link.write.run].depth + 1, link.read.at)
+            write, read, _ = link
+            if write.key in writes:
+                self._links[write.key, read.key] = link
+                self._hashes.add(read.file.sha256)
+                moment = read.task_started if write.run in sampled else read.at
+                self._reach(read.run, self.steps[write.run].depth + 1, moment)
 
     def _reach_writer(self, write: Use, depth: int) -> None:
         step = self.steps.setdefault(write.run, Step(depth))

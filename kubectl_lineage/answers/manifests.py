@@ -13,7 +13,7 @@ from kubectl_lineage.manifest.load import Manifest, Source, load
 from kubectl_lineage.manifest.nodes import Node
 from kubectl_lineage.manifest.scalars import json_text, scalar_text
 from kubectl_lineage.manifest.splice import Edit, edited
-from kubectl_lineage.model import Run, Task
+from kubectl_lineage.model import Run
 from pod_shim.masking import MASK
 
 Ask = Callable[[str], str]  # Given what a secret is for, returns it.
@@ -33,11 +33,6 @@ def workload_object(text: str | None) -> Object:
     """Empty if the manifest has none."""
     manifest = _load(text)
     return next(iter(manifest.workloads if manifest else ()), {})
-
-
-def pinned_image(task: Task) -> str | None:
-    """A bare image ID cannot be pulled from anywhere."""
-    return task.image_digest if "@" in (task.image_digest or "") else None
 
 
 def pinned_manifest(run: Run) -> str | None:
@@ -65,7 +60,8 @@ def _pin(run: Run, image: str, container: object) -> str | None:
     if not tasks:
         tasks = [task for task in run.tasks if task.container == container]
         tasks *= len({task.image for task in tasks}) == 1
-    return next(filter(None, map(pinned_image, reversed(tasks))), None)
+    # An image that came from no registry has only an ID, by which the nodes that hold it can start it.
+    return next((task.image_digest for task in reversed(tasks) if task.image_digest), None)
 
 
 def resubmission(run: Run, manifest: str, suffix: str, ask: Ask) -> Object:

@@ -41,7 +41,7 @@ class Step:
         images = (
             f"{task.image} ({image_digest(task) or 'no digest was recorded'})"
             for task in self.run.tasks
-            if task.image and (manifests.pinned_image(task) or "\0") not in (self.manifest or "")
+            if task.image and not (task.image_digest and task.image_digest in (self.manifest or ""))
         )
         return list(dict.fromkeys(images))
 

@@ -30,6 +30,7 @@ class Target:
     versions: list[FileUse] = field(default_factory=list)  # What the store holds of them, or of the name.
     by_content: bool = False  # Else by place, which may have held several versions.
     place: str | None = None  # The URI or prefix that was asked for.
+    current: list[FileUse] = field(default_factory=list)  # By place, the last version of each file.
 
 
 class NotRecorded(LineageError):
@@ -109,7 +110,8 @@ def _by_name(index: Index, word: str, namespace: str | None, endpoint: str | Non
         versions = [
             use for use in versions if not use.uri.startswith("pvc:") or f"{use.endpoint}".endswith(f"/{namespace}")
         ]
-    return Target(word, versions=_on_one_endpoint(word, versions, endpoint), place=place)
+    versions = _on_one_endpoint(word, versions, endpoint)
+    return Target(word, versions=versions, place=place, current=current_versions(index, versions))
 
 
 def _on_one_endpoint(word: str, versions: list[FileUse], chosen: str | None) -> list[FileUse]:
@@ -197,7 +199,7 @@ def writers(linker: Linker, target: Target) -> list[Use]:
         hashed = {(write.file.uri, write.file.sha256) for write in found}
         rest = [use for use in versions if use.etag or (use.uri, use.sha256) not in hashed or not use.sha256]
     else:
-        found, rest = [], current_versions(index, target.versions)
+        found, rest = [], target.current
     found += [link.write for link in linker.links_to(_as_read_now(rest))]
     unjoinable = [use for use in rest + target.versions * target.by_content if not use.size]
     found += _own_writes(index, unjoinable)
@@ -210,7 +212,7 @@ def current_versions(index: Index, versions: list[FileUse]) -> list[FileUse]:
     for use in versions:
         by_uri.setdefault(use.uri, []).append(use)
     contested = [uri for uri, uses in by_uri.items() if len(uses) > 1]
-    writes = sorted(index.writes_at(contested), key=lambda write: write.at)
+    writes = sorted((write for uri in contested for write in index.last_writes_at(uri)), key=lambda write: write.at)
     written = {_identity(write.file): write.at for write in writes}
     return [
         max(uses, key=lambda use: written.get(_identity(use)) or (use.modified or 0) - SECOND)

@@ -56,7 +56,7 @@ def verify(linker: Linker, target: Target, copy: Path | None) -> Verdict:
     elif target.by_content and not copy:
         checks = [Check(target.name, "ok", None, target.versions[0])]
     else:
-        versions = target.versions[:1] if target.by_content else targets.current_versions(index, target.versions)
+        versions = target.versions[:1] if target.by_content else target.current
         checks = _check_recorded(index, versions, [], copy)
     if all(check.found is None and check.state == "absent" for check in checks):
         hint = "Download them, and name the file or folder with --in." if checks else "Name another target."
@@ -99,9 +99,11 @@ def _check_local(linker: Linker, target: Target) -> Iterator[Check]:
 
 def _lacking(linker: Linker, target: Target, original: str, names: set[str], state: State) -> Iterator[Check]:
     """What the run that wrote this folder also left in it."""
-    below = Target(original, versions=[use for use in target.versions if use.uri.startswith(original)])
+    index = linker.index
+    known = [use for use in target.versions if use.uri.startswith(original)]
+    below = Target(original, current=known or targets.current_versions(index, index.below(original)))
     if runs := Counter(write.run for write in targets.writers(linker, below)):
-        for use in last_outputs(linker.index.store.load_run(runs.most_common(1)[0][0])):
+        for use in last_outputs(index.store.load_run(runs.most_common(1)[0][0])):
             name = use.uri.removeprefix(original)
             if use.uri.startswith(original) and name not in names:
                 yield Check(os.path.join(target.name, name), state, None, use)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated
@@ -30,8 +31,10 @@ DataOutput = Annotated[str, typer.Option("--output", "-o", metavar="FORMAT", hel
 @contextmanager
 def open_linker() -> Iterator[Linker]:
     store = Store.open(create=False)
+    gc.disable()  # An answer keeps all that it builds, and looking for garbage among that takes a third of its time.
     with store.transaction(write=False):
         yield Linker(Index(store))
+    gc.enable()
 
 
 def one_target(words: Sequence[str] | None) -> str | None:

@@ -46,7 +46,9 @@ def command(
             target = resolve(index, word, namespace, endpoint)
             if not (target.run or target.versions):
                 raise NotRecorded(index, target)
-            lineages = [Lineage(linker, target, down, depth, Budget(runs=limit)) for down in (False, True)]
+            lineages = [
+                Lineage(linker, target, down, depth, Budget(runs=limit, breadth=limit)) for down in (False, True)
+            ]
         selection = Selection(linker, lineages, namespace, limit)
         most = None if form == "html" else 8
         warnings = [f"Gap in {line}" for line in labels.gap_lines(gaps_of(index.store, selection.runs), most)]

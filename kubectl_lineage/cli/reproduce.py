@@ -78,8 +78,8 @@ def _repeat(lineage: Lineage, steps: list[Step], kubectl: KubectlArguments, sett
         if obstacle := step.obstacle():
             hint = "Repeat only the later steps with --depth, or name a later run."
             raise LineageError(f"run {step.run.id} cannot be repeated: {obstacle}", hint)
-        for image in step.unpinned_images():
-            text.warn(f"image {image} is not pinned, so it may have changed")
+    for image in dict.fromkeys(image for step in steps for image in step.unpinned_images()):
+        text.warn(f"image {image} is not pinned, so it may have changed")
     _check_cluster(steps, kubectl)
     if not yes:
         _confirm(steps)
@@ -111,7 +111,7 @@ def _check_cluster(steps: Sequence[Step], kubectl: KubectlArguments) -> None:
 
 def _confirm(steps: Sequence[Step]) -> None:
     lines = labels.folded((use for step in steps for use in step.overwrites()), 10)
-    at_risk = labels.capped(list(map(labels.line_label, lines)), 15)
+    at_risk = labels.capped([labels.short_uri(it.uri) + f"  ({it.files:,} files)" * (it.files > 1) for it in lines], 15)
     at_risk += [
         f"whatever the incomplete record of run {step.run.id} misses" for step in steps if not step.run.complete
     ]
@@ -146,7 +146,9 @@ def _prepare(step: Step, suffix: str, kubectl: KubectlArguments, settings: Setti
         return functools.partial(_run_here, words, variables, task.working_directory or ".", settings)
     workload = manifests.resubmission(step.run, step.manifest or "", suffix, ask)
     namespace = Flag("namespace", kubectl.last("namespace") or step.run.workload.namespace)
-    return functools.partial(_submit, json.dumps(workload), KubectlArguments((*kubectl.flags, namespace)), settings)
+    return functools.partial(
+        _submit, json.dumps(workload, indent=2), KubectlArguments((*kubectl.flags, namespace)), settings
+    )
 
 
 def _submit(manifest: str, kubectl: KubectlArguments, settings: Settings) -> Run:

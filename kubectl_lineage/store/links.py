@@ -22,15 +22,13 @@ _VERSION = "v.uri, v.sha256, v.size, v.modified, v.etag, v.version_id, v.details
 _USE = """runs.id, tasks.id, coalesce(tasks.started, runs.moment), coalesce(tasks.finished, runs.finished, runs.moment),
     uses.side, uses.key, uses.endpoint, uses.path_prefix, uses.uri_cut, uses.times"""
 _OWNERS = "CROSS JOIN tasks ON tasks.key = uses.task CROSS JOIN runs ON runs.key = tasks.run"
-_TWIN = """EXISTS (SELECT 1 FROM versions twin CROSS JOIN entries other ON other.version = twin.key
-    WHERE other.written = :other AND {})"""
-_HAS_TWIN = " OR ".join(
-    [
-        _TWIN.format("twin.sha256 = v.sha256"),
-        _TWIN.format("twin.uri = v.uri AND twin.sha256 IS NULL"),
-        "v.sha256 IS NULL AND " + _TWIN.format("twin.uri = v.uri"),
-    ]
-)
+# The listings on the other side that hold the same hash or, where either lacks a hash, the same URI.
+_OTHER = "versions twin CROSS JOIN entries other ON other.version = twin.key AND other.written = :other"
+_TWINS = [
+    f"FROM {_OTHER} WHERE twin.sha256 = v.sha256",
+    f"FROM {_OTHER} WHERE twin.uri = v.uri AND twin.sha256 IS NULL",
+    f"FROM {_OTHER} WHERE twin.uri = iif(v.sha256 IS NULL, v.uri, NULL)",
+]
 
 Row = Sequence[Any]
 
@@ -57,7 +55,6 @@ class Index:
         self.store = store
         self.db = store.db
         self._twinned = cache(self._find_twinned)
-        self._places = cache(self._find_places)
 
     def runs(self, ids: Iterable[str]) -> list[catalog.RunRow]:
         return catalog.list_runs(self.db, "id IN (SELECT value FROM json_each(?))", json.dumps(list(ids)))
@@ -67,14 +64,17 @@ class Index:
         query = "SELECT record FROM runs CROSS JOIN tasks ON run = runs.key WHERE runs.id = ? AND tasks.id = ?"
         return task_from(json.loads(self.db.execute(query, (run, task)).fetchone()[0]))
 
-    def count_incomplete(self, ids: Iterable[str]) -> int:
-        query = "SELECT count(*) FROM runs WHERE NOT complete AND id IN (SELECT value FROM json_each(?))"
-        return int(self.db.execute(query, [json.dumps(list(ids))]).fetchone()[0])
+    def incomplete(self, ids: Iterable[str]) -> list[catalog.RunRow]:
+        ids = set(ids)
+        return [row for row in catalog.list_runs(self.db, "NOT complete") if row.id in ids] if ids else []
 
-    def joinable(self, run: str, written: bool, every_rank: bool) -> list[Use]:
-        """The run's reads that some task may have written, or its writes that some task may have read."""
+    def joinable(self, run: str, written: bool, every_rank: bool, sample: bool = False) -> list[Use]:
+        """The run's reads that some task may have written, or its writes that some task may have read.
+
+        In a sample, one file stands for all its neighbours that lead to the same tasks.
+        """
         owners = self._owners(run, written, every_rank)
-        return [_use(owner, entry) for *owner, listing in owners for entry in self._twinned(listing, written)]
+        return [_use(owner, entry) for *owner, listing in owners for entry in self._twinned(listing, written, sample)]
 
     def uses(self, run: str, written: bool, every_rank: bool, first: Collection[str] = ()) -> list[Use]:
         query = f"SELECT position, {_VERSION} FROM entries CROSS JOIN versions v ON key = version WHERE listing = ?"
@@ -86,6 +86,10 @@ class Index:
 
     def writes_at(self, uris: Collection[str]) -> Iterator[Use]:
         return self._writes("v.uri", map(to_blob, uris))
+
+    def last_writes_at(self, uri: str) -> list[Use]:
+        """Enough of them to hold the very last, though they are chosen by when their tasks ended."""
+        return list(self._writes("v.uri", [to_blob(uri)], "ORDER BY tasks.finished DESC NULLS FIRST LIMIT 100"))
 
     def reads_like(self, files: Sequence[FileUse], most_runs: int | None) -> tuple[list[Use], list[str]]:
         """Reads by the newest runs that read any of these, and the IDs of the older ones."""
@@ -120,13 +124,11 @@ class Index:
 
     def has_read(self, write: Use) -> bool:
         """Whether the writer's task had read the content that it wrote."""
-        query = """
-            SELECT times, position FROM versions v CROSS JOIN entries ON version = v.key AND written = 0
-            CROSS JOIN uses INDEXED BY uses_by_task ON uses.listing = entries.listing AND side = 'inputs'
-            WHERE sha256 = ? AND task = (SELECT task FROM uses WHERE key = ?)
-        """
-        rows = self.db.execute(query, (bytes.fromhex(write.file.sha256 or ""), write.key[0]))
-        return any((used_at(*row) or 0) <= write.at for row in rows)
+        reads = self._in_same_task(write, "inputs", "sha256", bytes.fromhex(write.file.sha256 or ""))
+        return any((at or 0) <= write.at for at in reads)
+
+    def has_written(self, read: Use, etag: str) -> bool:
+        return bool(self._in_same_task(read, "outputs", "etag", etag))
 
     def with_hash(self, prefix: str) -> list[FileUse]:
         low, high = (bytes.fromhex(prefix.ljust(64, digit)) for digit in "0f")
@@ -169,6 +171,15 @@ class Index:
         """
         return [(from_blob(uri), run, finished) for uri, run, finished in self.db.execute(query)]
 
+    def _in_same_task(self, use: Use, side: Side, column: str, value: object) -> list[int | None]:
+        """When the task used versions with this value."""
+        query = f"""
+            SELECT times, position FROM versions v CROSS JOIN entries ON version = v.key AND written = ?
+            CROSS JOIN uses INDEXED BY uses_by_task ON uses.listing = entries.listing AND side = ?
+            WHERE {column} = ? AND task = (SELECT task FROM uses WHERE key = ?)
+        """
+        return [used_at(*row) for row in self.db.execute(query, (side != "inputs", side, value, use.key[0]))]
+
     def _owners(self, run: str, written: bool, every_rank: bool, first: Collection[str] = ()) -> list[Row]:
         """Without `every_rank`, tasks that used the same files are represented by one: of `first`, or the earliest."""
         query = f"""
@@ -178,33 +189,37 @@ class Index:
         owners = sorted(self.db.execute(query, (run, written)), key=lambda owner: owner[1] in first)
         return owners if every_rank else list({(owner[-1], owner[6]): owner for owner in owners}.values())
 
-    def _writes(self, column: str, values: Iterable[bytes]) -> Iterator[Use]:
+    def _writes(self, column: str, values: Iterable[bytes], order: str = "") -> Iterator[Use]:
         query = f"""
             SELECT {_USE}, entries.position, {_VERSION} FROM versions v
             CROSS JOIN entries ON entries.version = v.key AND entries.written = 1
-            CROSS JOIN uses ON uses.listing = entries.listing {_OWNERS} WHERE {column} IN ({{}})
+            CROSS JOIN uses ON uses.listing = entries.listing {_OWNERS} WHERE {column} IN ({{}}) {order}
         """
         return (_use(row[:10], row[10:]) for row in self._batched(query, values))
 
     def _versions(self, where: str, *values: object) -> list[FileUse]:
-        query = f"SELECT listing, {_VERSION} FROM versions v CROSS JOIN entries ON version = v.key WHERE {where}"
-        rows = self.db.execute(query, values).fetchall()
-        distinct = {(place, tuple(version)): None for listing, *version in rows for place in self._places(listing)}
-        return [_file(place, version, None) for place, version in distinct]
-
-    def _find_places(self, listing: int) -> list[Row]:
         """Of the many pods that each had their own copy of a file, only the last is given."""
-        query = """
-            SELECT endpoint, path_prefix, uri_cut, max(key) FROM uses WHERE listing = ?
-            GROUP BY iif(endpoint LIKE 'pod/%', '', endpoint), path_prefix, uri_cut
-        """
-        return [row[:3] for row in self.db.execute(query, [listing])]
-
-    def _find_twinned(self, listing: int, written: bool) -> list[Row]:
+        place = "iif(endpoint LIKE 'pod/%', '', endpoint), path_prefix, uri_cut"
         query = f"""
-            SELECT entries.position, {_VERSION} FROM entries CROSS JOIN versions v ON v.key = entries.version
-            WHERE entries.listing = :listing AND v.size IS NOT 0 AND ({_HAS_TWIN})
+            WITH found AS (SELECT version, listing FROM versions v CROSS JOIN entries ON version = v.key WHERE {where}),
+            places AS (
+                SELECT listing, endpoint, path_prefix, uri_cut, max(key) AS last FROM uses
+                WHERE listing IN (SELECT listing FROM found) GROUP BY listing, {place})
+            SELECT endpoint, path_prefix, uri_cut, {_VERSION} FROM (
+                SELECT *, max(last) FROM found JOIN places USING (listing) GROUP BY version, {place})
+            CROSS JOIN versions v ON v.key = version
         """
+        return [_file(row[:3], row[3:], None) for row in self.db.execute(query, values)]
+
+    def _find_twinned(self, listing: int, written: bool, sample: bool) -> list[Row]:
+        entries = "FROM entries CROSS JOIN versions v ON v.key = version WHERE listing = :listing AND v.size IS NOT 0"
+        if sample:
+            twins = ", ".join(f"(SELECT min(other.listing) || ' ' || max(other.listing) {it})" for it in _TWINS)
+            groups = f"SELECT min(position) AS first, coalesce({twins}) AS twins {entries} GROUP BY twins"
+            chosen = f"position IN (SELECT first FROM ({groups}) WHERE twins NOT NULL)"
+        else:
+            chosen = " OR ".join(f"EXISTS (SELECT 1 {it})" for it in _TWINS)
+        query = f"SELECT position, {_VERSION} {entries} AND ({chosen})"
         return self.db.execute(query, {"listing": listing, "other": not written}).fetchall()
 
     def _batched(self, query: str, values: Iterable[object]) -> Iterator[Row]:

@@ -79,7 +79,7 @@ def _headline(top: Comparison, rows: dict[str, RunRow]) -> str:
         upstream = f", upstream in {rows[where.b.id].workload}" * (where is not top)
         return f"Likeliest cause{upstream}: {cause_label(difference)}"
     if top.verdict("outputs") == "different":
-        return "No recorded input differs, yet the outputs do. Look for randomness, hardware or data from the network."
+        return "Only the outputs are known to differ. Suspect what is unknown, randomness, hardware or the network."
     return "Nothing is known to differ."
 
 
@@ -122,7 +122,7 @@ def _folded_rows(group: list[Difference]) -> Iterator[list[str]]:
 
 
 def _folder_row(folder: str, group: list[Difference]) -> list[str]:
-    states = Counter(it.state for it in group)
+    states: Counter[str] = Counter(it.state for it in group)
     words = {"changed": "changed", "added": "new", "removed": "gone", "unknown": "unknown"}
     before = labels.folded((it.a for it in group if isinstance(it.a, FileUse)), 1)
     name = _renamed(before[0].uri, folder) if len(before) == 1 and before[0].files > 1 else labels.short_uri(folder)
@@ -133,7 +133,8 @@ def _folder_row(folder: str, group: list[Difference]) -> list[str]:
 def _renamed(a: str, b: str) -> str:
     """As git shows it: data/{v1 => v2}/train.csv."""
     old, new = labels.short_uri(a).split("/"), labels.short_uri(b).split("/")
-    start, end = [], []
+    start: list[str] = []
+    end: list[str] = []
     while old[1:] and new[1:] and old[0] == new[0]:
         start.append(old.pop(0))
         del new[0]

@@ -46,7 +46,7 @@ class Edge:
     source: str
     sink: str
     label: str
-    inferred: bool  # Joined by URI, size and time alone.
+    inferred: bool  # Joined by no hash, version or ETag.
     parts: list[tuple[int, list[int]]]  # For opened boxes: a task's place among the members, and its files'.
 
 
@@ -101,7 +101,7 @@ class _Builder:
             read, held = len(set[int]().union(*by_task.values())), len(self.file_places.get(source, ()))
             label = ", ".join([f"{read:,} of {held:,} files"] * (read < held) + proofs)
             parts = [(task, sorted({min(it, _MOST_MEMBERS) for it in files})) for task, files in by_task.items()]
-            edges.append(Edge(source, sink, label, labels.EVIDENCE["uri-size-time"] in proofs, parts))
+            edges.append(Edge(source, sink, label, any("URI" in proof for proof in proofs), parts))
         return edges
 
     def _add(self, node: Node) -> Node:
@@ -137,9 +137,11 @@ class _Builder:
                 self.parts[folder.id, node.id][self.task_places[row.id, task.id]].add(0)
 
     def _add_raw(self, reads: list[Use]) -> None:
-        code = [read for read in reads if is_code(read.file.uri)]
-        data = _groups([read for read in reads if not is_code(read.file.uri)])
-        for kind, uses in [("code", code)] * bool(code) + [("data", group) for group in data]:
+        code: list[Use] = []
+        data: list[Use] = []
+        for read in reads:
+            (code if is_code(read.file.uri) else data).append(read)
+        for kind, uses in [("code", code)] * bool(code) + [("data", group) for group in _groups(data)]:
             content: frozenset[object] = frozenset(version_of(use.file) for use in uses)
             if content not in self.raw_nodes:
                 self.raw_nodes[content] = self._add_files(kind, uses)
@@ -185,10 +187,8 @@ def _task_member(task: Task) -> Member:
 
 
 def _file_member(file: FileUse, folder: str) -> Member:
-    facts = _facts(
-        URI=file.uri, Endpoint=file.endpoint, ETag=file.etag, Version=file.version_id, Unhashed=file.unhashed
-    )
-    facts |= _facts(**{"SHA-256": file.sha256})
+    facts = _facts(SHA256=file.sha256, ETag=file.etag, Version=file.version_id, Unhashed=file.unhashed)
+    facts |= {} if folder else _facts(URI=file.uri, Endpoint=file.endpoint)
     return Member(printable(labels.short_uri(file.uri.removeprefix(folder))), _file_detail(file), facts)
 
 

@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 
 def statement(run: Run) -> Json:
-    subjects = [subject for subject in map(_descriptor, last_outputs(run)) if "digest" in subject]
+    subjects = list({it["name"]: it for it in map(_descriptor, last_outputs(run)) if "digest" in it}.values())
     if not subjects:
         raise LineageError(
             f"run {run.id} has no output with a digest, and an in-toto statement needs one",

@@ -19,6 +19,7 @@ EVIDENCE: dict[Evidence, str] = {
     "version": "by object version",
     "etag": "by ETag",
     "uri-size-time": "by URI, size and time",
+    "uri-time": "by URI and time",
 }
 
 
@@ -31,6 +32,10 @@ def folded(uses: Iterable[FileUse], most: int) -> list[Line]:
     return fold(sorted(((use.uri, use.size, use.sha256) for use in distinct(uses)), key=lambda row: row[0]), most)
 
 
+def holds(line: Line, use: FileUse) -> bool:
+    return use.uri.startswith(line.uri) if line.uri.endswith("/") else use.uri == line.uri
+
+
 def folder_of(use: FileUse, lines: Sequence[Line]) -> str | None:
     """The folded directory that holds the file, if it has no line of its own."""
     for line in lines:
@@ -39,21 +44,28 @@ def folder_of(use: FileUse, lines: Sequence[Line]) -> str | None:
     return None
 
 
-def line_detail(line: Line) -> str:
-    if line.files == 1 and not line.uri.endswith("/"):
-        return f"{text.size(line.size)}  {f'sha256:{line.sha256[:HASH_DIGITS]}' if line.sha256 else 'no hash'}"
-    unhashed = f", {line.unhashed:,} without a hash" * bool(line.unhashed)
-    return f"{text.count(line.files, 'file')}, {text.size(line.size)}{unhashed}"
+def described(uses: Iterable[FileUse], most: int) -> dict[Line, str]:
+    files = list(uses)
+    by_uri = {use.uri: use for use in files}
+    return {line: line_label(line, by_uri.get(line.uri)) for line in folded(files, most)}
 
 
-def line_label(line: Line) -> str:
-    return f"{short_uri(line.uri)}  {line_detail(line)}"
+def line_label(line: Line, file: FileUse | None = None) -> str:
+    """The file itself knows more than its line does."""
+    if line.uri.endswith("/"):
+        unhashed = f", {line.unhashed:,} without a hash" * bool(line.unhashed)
+        return f"{short_uri(line.uri)}  {text.count(line.files, 'file')}, {text.size(line.size)}{unhashed}"
+    if not file or file.sha256 != line.sha256:
+        file = FileUse(line.uri, None, line.sha256, line.size)
+    return f"{short_uri(line.uri)}  {version_label(file)}"
 
 
 def version_label(use: FileUse) -> str:
     if use.sha256:
-        return f"sha256:{use.sha256[:HASH_DIGITS]} ({text.size(use.size)})"
-    return f"{f'ETag {use.etag[:HASH_DIGITS]}' if use.etag else 'no hash'} ({text.size(use.size)})"
+        identity = f"sha256:{use.sha256[:HASH_DIGITS]}"
+    else:
+        identity = f"ETag {use.etag[:HASH_DIGITS]}" if use.etag else "no hash"
+    return identity if use.size is None else f"{identity} ({text.size(use.size)})"
 
 
 def run_state(row: RunRow) -> str:

@@ -31,8 +31,10 @@ def plan_lines(lineage: Lineage, steps: Sequence[Step]) -> Iterator[str]:
             facts.append(f"git commit {commit}{remote}" + ", with uncommitted changes" * bool(run.origin.git_dirty))
         raw = [use.file for use in lineage.files(run.id) if (run.id, version_of(use.file)) not in made]
         for code in (True, False):
-            lines = labels.folded((use for use in raw if is_code(use.uri) == code), _MOST_LINES)
-            facts += labels.capped([f"needs {labels.line_label(line)}" for line in lines], _MOST_LINES)
+            lines = labels.described((use for use in raw if is_code(use.uri) == code), _MOST_LINES).values()
+            facts += labels.capped([f"needs {line}" for line in lines], _MOST_LINES)
+        by_id = dict.fromkeys(task.image for task in run.tasks if (task.image_digest or "").startswith("sha256:"))
+        facts += [f"image {image} came from no registry, so a node must still hold it" for image in by_id]
         facts += [f"not pinned: image {image}" for image in step.unpinned_images()]
         if obstacle := step.obstacle():
             facts.append(f"cannot be repeated by --run: {obstacle}")
@@ -84,7 +86,7 @@ def result_lines(repeats: Sequence[tuple[Run, Run]]) -> Iterator[str]:
         yield from (f"  {line}" for line in labels.capped(text.table(None, rows), 4 * _MOST_LINES))
         if any(result != "identical" for result, _, _ in found):
             causes = [it for it in differences.between(original, repeat) if it.state != "unknown" and not it.minor]
-            yield f"  Likeliest cause: {cause_label(causes[0])}" if causes else "  No recorded input differs."
+            yield f"  Likeliest cause: {cause_label(causes[0])}" if causes else "  No input is known to differ."
         if not (original.complete and repeat.complete):
             yield "  A record is incomplete, so there may be other outputs."
     yield "Outputs: " + (", ".join(f"{number:,} {result}" for result, number in totals.items()) or "none") + "."

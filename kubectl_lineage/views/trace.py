@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
-from kubectl_lineage.answers import targets
 from kubectl_lineage.answers.edges import Link
-from kubectl_lineage.answers.facts import distinct, is_code, version_of
+from kubectl_lineage.answers.facts import count_versions, gaps_of, is_code, is_pod_local, version_of
 from kubectl_lineage.answers.lineage import Lineage
 from kubectl_lineage.model import Run
+from kubectl_lineage.store.folding import shorten
 from kubectl_lineage.store.links import Use
 from kubectl_lineage.views import labels, text
 
 _DEEPEST = 8  # Runs. Beyond this, indentation leaves no room for names.
+_MOST_TASKS = 4  # When more of a run's tasks hand files to each other, they are counted and not named.
 
 
 @dataclass
@@ -40,9 +42,10 @@ def trace_lines(lineage: Lineage, height: int | None) -> list[str]:
 
 
 def warnings(lineage: Lineage, most: int | None) -> list[str]:
-    gaps = labels.gap_lines(lineage.gaps(), most)
-    if incomplete := lineage.index.count_incomplete(lineage.left_out):
-        gaps.append(f"and in {text.count(incomplete, 'run')} that are not shown")
+    unseen = lineage.index.incomplete(lineage.left_out)
+    gaps = labels.gap_lines([*lineage.gaps(), *gaps_of(lineage.index.store, unseen[:most])], most)
+    if most and unseen[most:]:
+        gaps.append(f"and in {text.count(len(unseen[most:]), 'older run')}")
     rolled_up = labels.capped(doubt_lines(lineage), most)
     return labels.section("Gaps (this answer may be incomplete):", gaps) + labels.section("Rolled up:", rolled_up)
 
@@ -130,26 +133,20 @@ class _Tree:
 
     def _title(self) -> str:
         target = self.lineage.target
-        files = target.local or (target.versions[:1] if target.by_content else target.versions)
+        files = target.local or target.current or target.versions[:1]
         if not files:
             return target.name
-        if len({use.uri for use in files}) > 1 or (target.local and files[0].path != target.name.removeprefix("./")):
-            files = target.local or targets.current_versions(self.lineage.index, files)
+        if len(files) > 1 or os.path.isdir(target.name):
             known = {use.sha256 for use in target.versions} | {use.uri for use in target.versions}
             unknown = sum(bool(use.size) and not {use.sha256, use.uri} & known for use in files)
-            total = text.size(sum(use.size or 0 for use in files))
-            return f"{target.name}  {text.count(len(files), 'file')}, {total}" + f", {unknown:,} not recorded" * bool(
-                unknown
-            )
-        versions = len(distinct(files))
+            amount = f"{text.count(len(files), 'file')}, {text.size(sum(use.size or 0 for use in files))}"
+            return f"{target.name}  {amount}" + f", {unknown:,} not recorded" * bool(unknown)
+        name = target.name if target.local else labels.short_uri(files[0].uri)
+        versions = 1 if target.by_content else count_versions(target.versions)
         if self.down and versions > 1:
-            return f"{labels.short_uri(files[0].uri)}  all {versions:,} versions"
-        (last,) = targets.current_versions(self.lineage.index, files)
-        name = target.name if target.local else labels.short_uri(last.uri)
-        return (
-            f"{name}  {labels.line_detail(labels.folded([last], 1)[0])}"
-            + f"  (the last of {versions:,} versions)" * (versions > 1)
-        )
+            return f"{name}  all {versions:,} versions"
+        detail = labels.version_label(files[0])
+        return f"{name}  {detail}" + f"  (the last of {versions:,} versions)" * (versions > 1)
 
     def _nothing(self) -> str:
         if not self.lineage.target.versions:
@@ -161,8 +158,9 @@ class _Tree:
     def _role(self, uses: list[Use]) -> str:
         """What a run next to the target did with it."""
         verb = "read" if self.down else "copied it to" if all(map(self.lineage.linker.is_copy, uses)) else "wrote"
-        places = labels.folded((use.file for use in uses), 1)
-        where = labels.short_uri(places[0].uri) + " and more" * (len(places) > 1)
+        lasting = [use.file for use in uses if not is_pod_local(use.file)]
+        places = labels.folded(lasting or (use.file for use in uses), 1)
+        where = " and ".join([labels.short_uri(place.uri) for place in places[:2]] + ["more"] * (len(places) > 2))
         notes = [f"{verb} {where}"] * (self.down or verb != "wrote" or places[0].uri != self.lineage.target.place)
         notes += ["since replaced"] * all(use.side == "superseded" for use in uses)
         notes += ["ambiguous writer"] * any(use.file.ambiguous_writer for use in uses)
@@ -196,20 +194,46 @@ class _Tree:
         return self.lineage.index.store.load_run(run, files=False, children=False)
 
     def _branch(self, run: str) -> list[Node]:
+        files = self._overview(run) if self.lineage.is_sampled(run) else self._files(run)
+        if self.down:
+            return files
+        rollups = [
+            f"data   {labels.short_uri(it.uri)}/  {text.count(it.files, 'file')}, {text.size(it.size)}, rolled up"
+            for it in self.record(run).rollups()
+        ]
+        return [*self._software(run), *files, *map(Node, labels.capped(rollups, self.most_lines))]
+
+    def _overview(self, run: str) -> list[Node]:
+        """For a run with too many files to read through: the folders that the store has summed up."""
+        lines = self.lineage.index.store.overview(run)["outputs" if self.down else "inputs"]
+        nodes = []
+        for line in sorted(shorten(lines, 2 * self.most_lines), key=lambda line: not is_code(line.uri)):
+            links = [link for link in self.links[run] if labels.holds(line, self._near(link).file)]
+            label = f"{self._part(is_code(line.uri))}  {labels.line_label(line)}"
+            nodes.append(Node(label, self._link_nodes(run, links)))
+        return nodes
+
+    def _part(self, code: bool) -> str:
+        return "wrote" if self.down else "code " if code else "data "
+
+    def _files(self, run: str) -> list[Node]:
         links_of: dict[object, list[Link]] = defaultdict(list)
         for link in self.links[run]:
             links_of[version_of(self._near(link).file)].append(link)
-        # Files are grouped by the runs at their other end, and code is set apart from data.
+        # Files are grouped by the runs or tasks at their other end, and code is set apart from data.
         groups: dict[tuple[bool, frozenset[str]], list[Use]] = defaultdict(list)
+        inside = {self._far(link).task for link in self.links[run] if link.write.run == link.read.run}
+        named = inside if len(inside) <= _MOST_TASKS else set()
         for use in self.lineage.files(run):
-            ends = frozenset(self._far(link).run for link in links_of.get(version_of(use.file), ()))
-            if ends or use.side != "superseded":
+            far = [self._far(link) for link in links_of.get(version_of(use.file), ())]
+            ends = frozenset(end.task if end.run == run and end.task in named else end.run for end in far)
+            if ends or (use.side != "superseded" and use.file.size != 0):
                 groups[not self.down and is_code(use.file.uri), ends].append(use)
-        nodes = [] if self.down else self._software(run)
+        nodes = []
         ordered = sorted(groups.items(), key=lambda group: (not group[0][0], bool(group[0][1]), -len(group[1])))
         shown = ordered[: self.most_runs and self.most_runs + 2]
         for (code, ends), uses in shown:
-            role = "wrote" if self.down else "code " if code else "data "
+            role = self._part(code)
             described = self._file_labels(uses, self.most_lines // 2 + 1 if code or ends else self.most_lines)
             links = [link for key in {version_of(use.file) for use in uses} for link in links_of.get(key, ())]
             if links:  # One node of several lines, since the same runs hang from all of them.
@@ -218,11 +242,7 @@ class _Tree:
             else:
                 nodes += [Node(f"{role}  {label}") for label in described]
         if rest := ordered[len(shown) :]:
-            files, runs = sum(len(uses) for _, uses in rest), set[str]().union(*(ends for (_, ends), _ in rest))
-            nodes.append(Node(f"... and {text.count(files, 'more file')}, linked to {text.count(len(runs), 'run')}"))
-        for rollup in [] if self.down else self.record(run).rollups()[: self.most_lines]:
-            amount = f"{text.count(rollup.files, 'file')}, {text.size(rollup.size)}"
-            nodes.append(Node(f"data   {labels.short_uri(rollup.uri)}/  {amount}, rolled up"))
+            nodes.append(Node(f"... and {text.count(sum(len(uses) for _, uses in rest), 'more file')}"))
         return nodes
 
     def _software(self, run: str) -> list[Node]:
@@ -234,13 +254,9 @@ class _Tree:
     def _file_labels(self, uses: list[Use], most: int) -> list[str]:
         writers = self.lineage.steps[uses[0].run].tasks
         own = [use.file.uri for use in uses if use.task in writers]
-        etags = {use.file.uri: use.file.etag for use in uses}
         described = []
-        for line in labels.folded((use.file for use in uses), most):
+        for line, label in labels.described((use.file for use in uses), most).items():
             by_others = bool(writers) and not any(uri.startswith(line.uri) for uri in own)
-            label = labels.line_label(line)
-            if line.unhashed and (etag := etags.get(line.uri)):
-                label = label.replace("no hash", f"ETag {etag[: labels.HASH_DIGITS]}")
             described.append(label + "  (read by other tasks)" * by_others)
         return labels.capped(described, self.most_lines)
 

@@ -16,7 +16,7 @@ def verdict_lines(index: Index, verdict: Verdict, most: int | None) -> list[str]
     fine = [check for check in verdict.checks if check.state == "ok"]
     failed = [check for check in verdict.checks if check.fails]
     not_here = (check.recorded for check in verdict.checks if check.state == "absent" and check.recorded)
-    absent = list(map(labels.line_label, labels.folded(not_here, (most and _FEW) or 100)))
+    absent = list(labels.described(not_here, _FEW if most else 100).values())
     listed = failed + fine * (most is None or len(fine) <= _FEW)
     shown = listed[:most]
     lines = text.table(None, ([check.state, labels.short_uri(check.name), _explain(check)] for check in shown))

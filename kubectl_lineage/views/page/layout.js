@@ -16,7 +16,8 @@ function indexGraph(graph) {
   }
 }
 
-const isCommon = (node) => node.kind !== "run" && !node.incoming.length && node.outgoing.length > MOST_READERS;
+const isCommon = (node) =>
+  node.kind !== "run" && !node.target && !node.incoming.length && node.outgoing.length > MOST_READERS;
 const neighbours = (node) => [...node.incoming.map((edge) => edge.from), ...node.outgoing.map((edge) => edge.to)];
 
 // The nodes nearest to the first seed, then to the next. Laying out thousands at once is slow and unreadable.
@@ -48,7 +49,7 @@ function unfold(graph, visible, opened) {
     const key = `${node.id}/${member ? index : ""}/${copy}`;
     if (!boxes.has(key)) {
       const label = shorten((member ?? node).label);
-      const detail = shorten((member ?? node).detail);
+      const { detail } = member ?? node;
       const width = Math.max(label.length, detail.length * 0.92) * LETTER_WIDTH + 28;
       boxes.set(key, { key, node, member, label, detail, width, height: BOX_HEIGHT });
     }

@@ -33,14 +33,15 @@ function draw() {
 
 function drawArrow(arrow) {
   const { from, to } = arrow;
-  const points = [{ x: from.x + from.width / 2, y: from.y }, ...arrow.points.slice(1, -1), { x: to.x - to.width / 2, y: to.y }];
-  // An arrow that runs backwards keeps the ends that the layout gave it.
-  const [first, ...rest] = from.x < to.x ? points : arrow.points;
-  const curves = rest.slice(0, -1).map((point, index) => {
-    const next = rest[index + 1];
-    return `Q${point.x} ${point.y} ${(point.x + next.x) / 2} ${(point.y + next.y) / 2}`;
+  const side = Math.sign(to.x - from.x);
+  // The layout bends an arrow in each column that it crosses, and also in the spaces between, which looks restless.
+  const bends = arrow.points.slice(1, -1).filter((_, index) => index % 2);
+  const points = [{ x: from.x + (side * from.width) / 2, y: from.y }, ...bends, { x: to.x - (side * to.width) / 2, y: to.y }];
+  const curves = points.slice(1).map(({ x, y }, index) => {
+    const middle = (points[index].x + x) / 2;
+    return `C${middle} ${points[index].y} ${middle} ${y} ${x} ${y}`;
   });
-  const d = `M${first.x} ${first.y}${curves.join("")}L${rest.at(-1).x} ${rest.at(-1).y}`;
+  const d = `M${points[0].x} ${points[0].y}${curves.join("")}`;
   arrow.element = add($("scene"), "path", { d, class: arrow.inferred ? "edge inferred" : "edge" });
 }
 
@@ -65,11 +66,11 @@ function drawBox(box) {
 }
 
 // Dims all that is neither a match of the search nor upstream or downstream of the selection.
-function highlight() {
+function highlight(selection = state.selected ? [state.selected] : []) {
   const lit = new Set(view.boxes.filter((box) => state.matches.has(box.node)));
-  if (state.selected && !lit.size) {
+  if (!lit.size) {
     for (const [near, far] of [["from", "to"], ["to", "from"]]) {
-      const reached = new Set([state.selected]);
+      const reached = new Set(selection);
       for (const box of reached) {
         lit.add(box);
         for (const arrow of view.arrows) if (arrow[near] === box) reached.add(arrow[far]);
@@ -131,6 +132,7 @@ function toggle(node) {
   if (!state.opened.delete(node)) state.opened.add(node);
   draw();
   goTo(node);
+  highlight(view.boxes.filter((box) => box.node === node));
 }
 
 function goTo(node) {
@@ -144,7 +146,9 @@ function goTo(node) {
 }
 
 function search() {
-  const words = $("search").value.toLowerCase().split(/\s+/).filter(Boolean);
+  // Lists of files hold only the start of each hash.
+  const query = $("search").value.toLowerCase().replace(/\b([0-9a-f]{12})[0-9a-f]+\b/g, "$1");
+  const words = query.split(/\s+/).filter(Boolean);
   const matches = graph.nodes.filter((node) => {
     const members = node.members.flatMap((member) => [member.label, ...Object.values(member.facts)]);
     node.text ??= [node.label, node.detail, Object.values(node.facts), node.files, members].join(" ").toLowerCase();
@@ -181,6 +185,16 @@ function fit() {
   const { width, height } = view.size;
   const scale = Math.min(1.2, ($("canvas").clientWidth - 64) / width, ($("canvas").clientHeight - 96) / height);
   lookAt({ x: width / 2, y: height / 2 }, scale);
+}
+
+// Shows a readable part of a large graph: around this box, but with no empty margin.
+function startAt(box) {
+  const centre = (wanted, whole, window) => {
+    const half = (window / 2 - 32) / READABLE_SCALE;
+    return whole < 2 * half ? whole / 2 : Math.min(Math.max(wanted, half), whole - half);
+  };
+  const x = centre(box.x, view.size.width, $("canvas").clientWidth);
+  lookAt({ x, y: centre(box.y, view.size.height, $("canvas").clientHeight) }, READABLE_SCALE);
 }
 
 function zoom(factor, x = $("canvas").clientWidth / 2, y = $("canvas").clientHeight / 2) {
@@ -238,4 +252,4 @@ $("warnings").hidden = !graph.warnings.length;
 $("warnings").textContent = `Warnings: ${graph.warnings.length}`;
 draw();
 fit();
-if (camera.scale < READABLE_SCALE) lookAt(view.boxes.find((box) => box.node === [...view.visible][0]), READABLE_SCALE);
+if (camera.scale < READABLE_SCALE) startAt(view.boxes.find((box) => box.node === [...view.visible][0]));
