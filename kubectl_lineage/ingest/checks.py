@@ -74,6 +74,11 @@ def _uris(column: Column) -> bool:
     return _text(_MAX_PATH)(column) and _matching("(?s)[a-z0-9]+:/.*")(column)
 
 
+def _folders(column: Column) -> bool:
+    """A rolled-up folder may be a bucket's prefix."""
+    return all(_paths([value]) or _uris([value]) for value in column)
+
+
 def _short(column: Column) -> bool:
     return _text(2048)(column) and "".join(column).isprintable()
 
@@ -132,7 +137,7 @@ _FIELDS: dict[str, dict[str, Check]] = {
         "ranges": _optional(_list_of(_ranges)),
         "widened": _optional(lambda column: _all(bool, column)),
     },
-    "rollup": {"scope": _NAME, "path": _paths, "files": _COUNT, "size": _COUNT, "digest": _optional(_NAME)},
+    "rollup": {"scope": _NAME, "path": _folders, "files": _COUNT, "size": _COUNT, "digest": _optional(_NAME)},
     "scope": {"id": _WORD, "name": _TEXT, "started": _TIME, "finished": _optional(_TIME)},
     "gap": {"reason": _WORD, "message": _TEXT},
     "idle": {"at": _TIME},

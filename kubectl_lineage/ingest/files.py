@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby, islice
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
+from kubectl_lineage.ingest.ambiguity import Writer, find_ambiguous
 from kubectl_lineage.ingest.naming import MountMap, Namer
 from kubectl_lineage.ingest.objects import merge_objects
 from kubectl_lineage.ingest.staging import Staging, keys_of
 from kubectl_lineage.ingest.streams import Stream
 from kubectl_lineage.ingest.tasks import Attempt, add_children
-from kubectl_lineage.model import MAX_INTEGER, FileUse, Run, Side, Task
-from kubectl_lineage.store.listings import from_blob
+from kubectl_lineage.model import FileUse, Run, Side, Task
 
 Row = tuple[Any, ...]  # path, sha256, size, modified, at, unhashed, state.
 _AT_ONCE = 50_000  # Versions of one name that are compared with each other.
@@ -39,8 +39,12 @@ class Merger:
             namer = Namer(run, attempt.task, mount_map)
             for scope, task in {"": attempt.task, **attempt.children}.items():
                 self._owners[task.id] = attempt, scope, namer
-        self._ambiguous = False
-        self._mark_ambiguous_writers([task for each in attempts for task in (each.task, *each.children.values())])
+        writers = [
+            Writer(task, attempt.task.id, scope, namer, streams)
+            for attempt, scope, namer in self._owners.values()
+            if (streams := self._telling(task := attempt.children.get(scope, attempt.task), "files", "outputs"))
+        ]
+        self._is_ambiguous = find_ambiguous(self._db, writers)
 
     def files(self, task: Task, side: Side) -> Iterable[FileUse]:
         attempt, scope, _ = self._owners[task.id]
@@ -56,14 +60,13 @@ class Merger:
 
     def _local_files(self, task: Task, side: Side) -> Iterator[FileUse]:
         namer = self._owners[task.id][2]
-        is_marked = self._ambiguous and side != "inputs"
+        is_ambiguous = self._is_ambiguous if side != "inputs" else None
         for blob, digest, size, modified, at, unhashed, _ in self._rows(task, side):
             path = blob.decode("utf-8", "surrogateescape")
             uri, endpoint = namer.name(path)
             use = FileUse(uri, path, digest, size, modified, at, None if digest else unhashed, endpoint)
-            if is_marked:
-                query = "SELECT 1 FROM ambiguous WHERE task = ? AND path = ?"
-                use.ambiguous_writer = bool(self._db.execute(query, (task.id, blob)).fetchone())
+            if is_ambiguous:
+                use.ambiguous_writer = is_ambiguous(task.id, blob)
             yield use
 
     def _rows(self, task: Task, side: Side) -> Iterable[Row]:
@@ -84,68 +87,27 @@ class Merger:
             WHERE stream IN ({keys_of(streams)}) AND scope = ? AND side = ? AND {wanted} ORDER BY 1, 5, 2, 3, 4, 7, 6
         """
         rows = self._db.execute(query, (self._owners[task.id][1], "in" if side == "inputs" else "out"))
-        return _across_streams(rows, side) if len(streams) > 1 else rows
-
-    def _mark_ambiguous_writers(self, tasks: list[Task]) -> None:
-        """A task cannot vouch for a file that another wrote while it ran: it may have hashed the other's bytes."""
-        writers = [task for task in tasks if self._telling(task, "files", "outputs")]
-        if len({task.parent or task.id for task in writers}) < 2:
-            return
-        self._db.execute("CREATE TABLE writes (place, task, recorder, path, at, started, finished)")
-        for task in writers:
-            attempt, scope, namer = self._owners[task.id]
-            query = f"""SELECT path, at FROM files WHERE stream IN ({keys_of(attempt.streams)})
-                AND scope = ? AND side = 'out' AND state != 'withdrawn'"""
-            # One recorder sees the order of writes by a worker and its own Ray tasks.
-            recorder = attempt.task.id
-            rows = (
-                (ascii(namer.name(from_blob(path))), task.id, recorder, path, at, *_lifetime(task, at))
-                for path, at in self._db.execute(query, [scope])
-            )
-            self._db.executemany("INSERT INTO writes VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
-        self._db.execute("CREATE TABLE ambiguous (task, path, PRIMARY KEY (task, path)) WITHOUT ROWID")
-        contested = self._db.execute("""
-            SELECT place, task, recorder, path, at, started, finished FROM writes
-            WHERE place IN (SELECT place FROM writes GROUP BY place HAVING min(recorder) != max(recorder))
-            ORDER BY place, at""")
-        for _, group in groupby(contested, itemgetter(0)):
-            while writes := list(islice(group, _AT_ONCE)):
-                marked = set(_overlapping(writes))
-                self._db.executemany("INSERT OR IGNORE INTO ambiguous VALUES (?, ?)", marked)
-                self._ambiguous |= bool(marked)
+        return _merged(rows, side) if side == "inputs" or len(streams) > 1 else rows
 
 
-def _lifetime(task: Task, at: int) -> tuple[int, int]:
-    is_over = task.finished is not None or task.exit_code is not None
-    return task.started or at, max(task.finished or at, at) if is_over else MAX_INTEGER
-
-
-def _overlapping(writes: list[Row]) -> Iterator[tuple[str, bytes]]:
-    """Task and path of each write, in time order, that was made while another writer of the file ran."""
-    running: list[Row] = []
-    for write in writes:
-        _, task, recorder, path, at, started, _ = write
-        # Of earlier writers, one whose write came before this task began, and who is gone by now, is no rival.
-        rivals = [other for other in running if other[2] != recorder and (other[6] > at or other[4] > started)]
-        if rivals:
-            yield task, path
-            yield from ((other[1], other[3]) for other in rivals)
-        running = [*running[-31:], write]  # Each write meets its neighbours, so all of a crowd are marked.
-
-
-def _across_streams(rows: Iterable[Row], side: Side) -> Iterator[Row]:
-    """Several streams may tell of one version, and a later stream's output replaces an earlier one's."""
-    for _, group in groupby(rows, itemgetter(0)):
-        while told := list(islice(group, _AT_ONCE)):
-            versions = _distinct(told, keep_first=side == "inputs")
+def _merged(rows: Iterable[Row], side: Side) -> Iterator[Row]:
+    """A version may be told of several times, and a later stream's output replaces an earlier one's."""
+    told: list[Row] = []
+    for row in chain(rows, [(None,)]):
+        if told and (row[0] != told[0][0] or len(told) == _AT_ONCE):
             if side == "inputs":
-                yield from versions
-                continue
-            current = max((row for row in versions if row[6] == "current"), key=itemgetter(4), default=None)
-            if side == "superseded":
-                yield from (row for row in versions if row is not current and (row[1] or row[6] == "superseded"))
-            elif current:
-                yield current
+                yield from _distinct(told, keep_first=True) if len(told) > 1 else told
+            else:
+                yield from _written(_distinct(told, keep_first=False), side)
+            told = []
+        told.append(row)
+
+
+def _written(versions: list[Row], side: Side) -> list[Row]:
+    current = max((row for row in versions if row[6] == "current"), key=itemgetter(4), default=None)
+    if side == "superseded":
+        return [row for row in versions if row is not current and (row[1] or row[6] == "superseded")]
+    return [current] if current else []
 
 
 def _distinct(rows: list[Row], keep_first: bool) -> list[Row]:

@@ -24,6 +24,10 @@ class Namer:
         self._run, self._task = run, task
         self._directory, self._mount = "", mounts[""]
 
+    def folder(self, path: str) -> str:
+        """Of a rollup, whose path may be a URI already."""
+        return self.name(path)[0] if path.startswith("/") else path
+
     def name(self, path: str) -> tuple[str, str | None]:
         """The URI and endpoint. Quickest when paths come sorted."""
         mount = self._mounts.get(path)

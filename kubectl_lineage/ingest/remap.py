@@ -18,10 +18,10 @@ def remap(store: Store, run_id: str, mount_map: Sequence[tuple[str, str]], dry_r
         namers = {task.id: Namer(run, task, dict(mount_map)) for task in run.tasks if not task.parent}
         renamed = 0
         for task in run.tasks:
-            name = namers[task.parent or task.id].name
+            namer = namers[task.parent or task.id]
             uses = (use for side in SIDES for use in files(task, side))
-            renamed += sum(name(use.path) != (use.uri, use.endpoint) for use in uses if use.path)
-            renamed += sum(each.files for each in task.rollups if name(each.path)[0] != each.uri)
+            renamed += sum(namer.name(use.path) != (use.uri, use.endpoint) for use in uses if use.path)
+            renamed += sum(each.files for each in task.rollups if namer.folder(each.path) != each.uri)
         if renamed and not dry_run and (ledger := stored_ledger(store, run_id)):
             Ingest(store, run, mount_map=mount_map).finish(ledger.skeleton, forget_mount_map=True)
     return renamed

@@ -23,7 +23,7 @@ _FILE_KEY = ("stream", "scope", "side", "version")
 _FILE_COLUMNS = (*_FILE_KEY, "number", "path", "sha256", "size", "modified", "at", "unhashed", "state")
 _SCHEMA = f"""
     PRAGMA journal_mode = OFF;
-    PRAGMA cache_size = -32768;
+    PRAGMA cache_size = -16384;
     CREATE TABLE frames (stream, number, plain);
     CREATE TABLE files ({", ".join(_FILE_COLUMNS)}, PRIMARY KEY ({", ".join(_FILE_KEY)})) WITHOUT ROWID;
     CREATE TABLE objects (stream, scope, side, uri, identity, at, size, record);

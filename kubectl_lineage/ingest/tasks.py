@@ -74,8 +74,7 @@ def add_children(run: Run, attempt: Attempt, scopes: set[str], mount_map: MountM
     namer = Namer(run, parent, mount_map)
     parent.rollups = []
     for record in sorted(rollups, key=lambda record: record["path"]):
-        uri, _ = namer.name(record["path"])
-        rollup = Rollup(uri, record["path"], record["files"], record["size"], record["digest"])
+        rollup = Rollup(namer.folder(record["path"]), record["path"], record["files"], record["size"], record["digest"])
         attempt.children.get(record["scope"], parent).rollups.append(rollup)
 
 

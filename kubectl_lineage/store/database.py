@@ -25,7 +25,7 @@ def connect(folder: Path, create: bool) -> sqlite3.Connection:
     db = sqlite3.connect(path if path.exists() else ":memory:", 1, isolation_level=None, check_same_thread=False)
     if _version(db, folder) < len(MIGRATIONS):
         _migrate(db, folder)
-    db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -65536")
+    db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -131072")
     db.create_function("used_at", 2, used_at, deterministic=True)
     db.execute(FILE_USES)
     return db

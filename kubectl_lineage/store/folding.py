@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-_MAX_OPENED = 16  # A folder with more names than this stays one line.
+_MAX_OPENED = 24  # A folder with more names than this stays one line.
 _MAX_NODES = 20_000
 _MAX_DEPTH = 40
 

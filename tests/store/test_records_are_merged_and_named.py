@@ -19,6 +19,17 @@ def test_renamed_withdrawn_and_superseded_outputs(store):
     assert [use.sha256 for use in only.superseded] == [digest("old")]
 
 
+def test_an_input_that_is_told_twice_appears_once_with_its_hash(store):
+    (only,) = recorded(store, read("/data/a", "a"), read("/data/a", "a", 2, sha256=None, unhashed="budget"))
+    assert [(use.sha256, use.unhashed) for use in only.inputs] == [(digest("a"), None)]
+
+
+def test_rolled_up_folders_and_prefixes_are_named(store):
+    rollup = {"t": "rollup", "scope": "", "files": 2, "size": 3, "digest": None}
+    (only,) = recorded(store, [rollup | {"path": path} for path in ("/data/set", "s3://b/set")])
+    assert [each.uri for each in only.rollups] == ["pvc://data/set", "s3://b/set"]
+
+
 def test_the_streams_below_a_static_shell_are_one_task(store):
     first = frames(
         start(0), [read("/data/raw"), wrote("/data/mid", "m"), wrote("/data/out", "1")], end(0, 3), stream="a"
