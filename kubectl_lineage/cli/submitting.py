@@ -100,6 +100,10 @@ class _Submitter:
         return recording.finish()
 
     def _is_selected(self, item: Object) -> bool:
+        """Whether kubectl will submit it."""
+        given, own = self._arguments.last("namespace"), find(item, "metadata.namespace")
+        if given and own and given != own:
+            return False
         return matches(self._arguments.last("selector") or "", mapping_at(item, "metadata.labels"))
 
     def _submit(self, api: Api, plans: list[Plan], recording: Recording) -> None:

@@ -22,6 +22,7 @@ def latest_warnings(api: Api, workload: Object) -> list[Object]:
         event
         for event in items_at(events, "items")
         if str(find(event, "involvedObject.name")).startswith(metadata["name"])
+        and event.get("reason") != "FailedScheduling"  # The pod's status tells that, for as long as it holds.
         and _time_of(event) >= metadata["creationTimestamp"]
     ]
     return sorted(ours, key=_time_of)
