@@ -12,7 +12,7 @@ from itertools import starmap, zip_longest
 from typing import Any, Literal
 
 from kubectl_lineage.answers.edges import evidence
-from kubectl_lineage.answers.facts import distinct, image_digest, is_code, version_of
+from kubectl_lineage.answers.facts import distinct, image_digest, is_code, is_pod_local, version_of
 from kubectl_lineage.model import FileUse, Run, Task
 from pod_shim.masking import MASK
 
@@ -67,7 +67,8 @@ def of_pair(a: FileUse | None, b: FileUse | None) -> Difference | None:
     uri = next(use.uri for use in (b, a) if use)
     category = "code" if is_code(uri) else "data"
     if not a or not b:
-        return Difference(category, uri, "added" if b else "removed", a, b)
+        is_scratch = category == "data" and all(is_pod_local(use) for use in (a, b) if use)
+        return Difference(category, uri, "added" if b else "removed", a, b, minor=is_scratch)
     if evidence(a, b):
         return None
     if (a.sha256 and b.sha256) or (a.size != b.size and None not in (a.size, b.size)):

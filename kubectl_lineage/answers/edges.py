@@ -75,7 +75,11 @@ class Linker:
 
     def is_copy(self, write: Use) -> bool:
         """Whether the writer had read this very content."""
-        return (write.file.size or 0) > _TINY and self.index.has_read(write)
+        return bool(write.file.size) and not is_marker(write.file) and self.index.has_read(write)
+
+    def is_only_a_copy(self, write: Use) -> bool:
+        """Whether the writer's other inputs had no part in it. A few bytes may equal an input by chance."""
+        return (write.file.size or 0) > _TINY and self.is_copy(write)
 
     def _in_place(self, read: Use) -> list[Link]:
         earlier = _earlier_in_place(self._by_uri[read.file.uri], read)

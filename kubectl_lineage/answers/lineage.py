@@ -57,7 +57,7 @@ class Lineage:
     ) -> None:
         """With `one_maker`, content that several runs made is traced through the last of them only."""
         self.linker, self.index, self.target, self.down = linker, linker.index, target, down
-        self._budget = budget
+        self.depth, self._budget = depth, budget
         self.steps: dict[str, Step] = {}
         self.first: list[Use] = []  # The target's own writes, or reads.
         self.left_out: set[str] = set()  # Runs beyond the budget that read files on the way.
@@ -66,7 +66,7 @@ class Lineage:
         self._waiting: dict[str, None] = {}
         self._start(one_maker)
         self.left_out_first = len(self.left_out)
-        while level := self._next_level(depth):
+        while level := self._next_level():
             self._follow_down(level) if down else self._follow_up(level)
         self.left_out -= self.steps.keys()
         self.runs: dict[str, RunRow] = {row.id: row for row in self.index.runs(self.steps)}
@@ -79,6 +79,9 @@ class Lineage:
         """The run's inputs (upstream) or outputs (downstream) that are on the way."""
         uses = self.index.uses(run, self.down, self._budget.every_rank, first=self.steps[run].tasks)
         return list(filter(self._counts, uses))
+
+    def is_at_depth(self, run: str) -> bool:
+        return self.depth is not None and self.steps[run].depth >= self.depth
 
     def is_sampled(self, run: str) -> bool:
         if self._budget.files is None:
@@ -93,7 +96,9 @@ class Lineage:
         if not self.down:
             return use.at <= step.moment + _CLOCK_SKEW
         # A copy of some other file owes nothing to the target.
-        is_foreign = use.run != self.target.run and use.file.sha256 not in self._hashes and self.linker.is_copy(use)
+        is_foreign = (
+            use.run != self.target.run and use.file.sha256 not in self._hashes and self.linker.is_only_a_copy(use)
+        )
         return use.at >= step.moment - _CLOCK_SKEW and not is_foreign
 
     def gaps(self) -> Iterator[tuple[RunRow, Gap]]:
@@ -131,11 +136,14 @@ class Lineage:
             self._reach(self.target.run, 0, 0 if self.down else END_OF_TIME)
         elif self.down:
             versions = targets.with_aliases(self.index, self.target.versions)
-            self.first = self._reads_of(versions)
+            self.first = sorted(self._reads_of(versions), key=lambda read: -read.at)
             for read in self.first:
                 self._reach(read.run, 1, read.at)
         else:
             self.first = targets.writers(self.linker, self.target)
+            last_of_each = {write.run: write for write in reversed(self.first)}
+            copiers = {run for run, write in last_of_each.items() if self.linker.is_copy(write)}
+            self.first.sort(key=lambda write: write.run in copiers)
             if one_maker and self.target.by_content:
                 makers_last = sorted(self.first, key=lambda write: (not self.linker.is_copy(write), write.at))
                 self.first = list({write.file.sha256 or write.key: write for write in makers_last}.values())
@@ -167,8 +175,8 @@ class Lineage:
         self.left_out.update(older)
         return reads
 
-    def _next_level(self, depth: int | None) -> list[str]:
-        level = [run for run in self._waiting if depth is None or self.steps[run].depth < depth]
+    def _next_level(self) -> list[str]:
+        level = [run for run in self._waiting if not self.is_at_depth(run)]
         self._waiting = {}
         if self._budget.runs is not None:
             level = level[: max(self._budget.runs - sum(step.followed for step in self.steps.values()), 0)]
@@ -215,7 +223,7 @@ class Lineage:
         step.tasks.add(write.task)
         if step.moment is not None and write.at <= step.moment:
             return
-        if not self.linker.is_copy(write):
+        if not self.linker.is_only_a_copy(write):
             self._reach(write.run, depth, write.at)
         elif write.file.sha256 and write.file.sha256 not in step.copied:
             step.copied.add(write.file.sha256)

@@ -118,7 +118,7 @@ def _check_run(index: Index, run_id: str, copy: Path | None) -> list[Check]:
 
 
 def _check_recorded(index: Index, wanted: list[FileUse], optional: list[FileUse], copy: Path | None) -> list[Check]:
-    """A copy has to hold what is `wanted`, unless that never left its pod."""
+    """What is `wanted` has to be here, unless it never left its pod."""
     if copy and not copy.exists():
         raise LineageError(f"{copy} does not exist", "Give --in the file or folder that holds the copy.")
     uses = [*wanted, *optional]
@@ -134,11 +134,11 @@ def _check_recorded(index: Index, wanted: list[FileUse], optional: list[FileUse]
         if position in paths:
             checks.append(_judge(index, targets.local_file(paths[position]), use))
         else:
-            is_due = (position < len(wanted) and not is_pod_local(use)) if copy else _is_local(use)
+            is_due = (position < len(wanted) and not is_pod_local(use)) or (_is_local(use) and not copy)
             checks.append(Check(use.uri, "missing" if is_due else "absent", None, use))
-    # Without any of its outputs, a run is not verified by its inputs alone.
-    if wanted and not any(check.found or check.fails for check in checks[: len(wanted)]):
-        return checks[: len(wanted)]
+    # With none of its outputs here, a run is neither verified by its inputs nor shown to differ.
+    if wanted and not any(check.found for check in checks[: len(wanted)]) and not any(map(_is_local, wanted)):
+        return [Check(use.uri, "absent", None, use) for use in wanted]
     return checks
 
 

@@ -55,7 +55,7 @@ def command(
         elif form == "in-toto":
             print_data(in_toto.statement(store.load_run(row.id)), "json")
         else:
-            _send(openlineage.events(store.load_run(row.id), row.moment, os.environ.get("OPENLINEAGE_NAMESPACE")), url)
+            _send(openlineage.events(store.load_run(row.id), row.moment, os.environ), url)
 
 
 def _send(events: list[dict[str, Any]], url: str | None) -> None:

@@ -74,6 +74,8 @@ def _rows(index: Index, top: Comparison) -> dict[str, RunRow]:
 
 
 def _headline(top: Comparison, rows: dict[str, RunRow]) -> str:
+    if top.a.id == top.b.id:
+        return "A and B are the same run, or were made by it."
     if found := top.cause():
         where, difference = found
         upstream = f", upstream in {rows[where.b.id].workload}" * (where is not top)

@@ -29,7 +29,13 @@ def mermaid(graph: Graph) -> Iterator[str]:
 def _mermaid_text(*lines: str) -> str:
     """Labels are read as HTML and Markdown, so all punctuation that means something there becomes an entity."""
     special = r"[^\w ./:,()·=+-]|(?<![^\W_])_|_(?![^\W_])|(?<=fa):|(?<=fa\w):|^[-+ ]"
-    return '"' + "<br>".join(re.sub(special, lambda match: f"#{ord(match[0])};", line) for line in lines) + '"'
+    label = "<br>".join(re.sub(special, _entity, line) for line in lines)
+    # Mermaid takes an entity anywhere after one of these words for a colour.
+    return '"' + re.sub(r"(?:s(?=tyle)|c(?=lassDef))(?=.*#)", _entity, label) + '"'
+
+
+def _entity(match: re.Match[str]) -> str:
+    return f"#{ord(match[0])};"
 
 
 def dot(graph: Graph) -> Iterator[str]:

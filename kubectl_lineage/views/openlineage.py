@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timezone
 from typing import Any
 
@@ -20,6 +21,7 @@ _PRODUCER = f"pkg:generic/kubectl-lineage@{__version__}"
 _SPEC = "https://openlineage.io/spec"
 _CORE = f"{_SPEC}/2-0-2/OpenLineage.json#/$defs"
 _SCHEMAS = {  # By a facet's key: its schema's version and name.
+    "parent": ("1-2-0", "ParentRunFacet"),
     "errorMessage": ("1-0-1", "ErrorMessageRunFacet"),
     "extractionError": ("1-1-2", "ExtractionErrorRunFacet"),
     "tags": ("1-0-0", "TagsRunFacet"),
@@ -36,13 +38,13 @@ _MOST_DATASETS = 50
 _MOST_DIGESTS = 1000  # In one facet, so that an event stays small enough to post.
 
 
-def events(run: Run, moment: int, namespace: str | None) -> list[Json]:
+def events(run: Run, moment: int, environment: Mapping[str, str]) -> list[Json]:
     """`moment` stands in for times that were not recorded."""
     job_type = {"processingType": "BATCH", "integration": "KUBERNETES", "jobType": run.workload.kind.upper()}
     url = git_url(run.origin)
     source = url and run.origin.git_commit and {"type": "git", "url": url, "version": run.origin.git_commit}
     job = {
-        "namespace": namespace or run.workload.namespace or "local",
+        "namespace": environment.get("OPENLINEAGE_NAMESPACE") or run.workload.namespace or "local",
         "name": printable(run.workload.name),
         "facets": _facets(jobType=job_type, sourceCodeLocation=source),
     }
@@ -55,7 +57,7 @@ def events(run: Run, moment: int, namespace: str | None) -> list[Json]:
             "eventTime": datetime.fromtimestamp(at / 1e9, timezone.utc).isoformat(timespec="milliseconds"),
             "producer": _PRODUCER,
             "schemaURL": f"{_CORE}/RunEvent",
-            "run": {"runId": run_id, "facets": facets},
+            "run": {"runId": run_id, "facets": facets | _facets(parent=_parent(environment))},
             "job": job,
             "inputs": list(inputs),
             "outputs": list(outputs),
@@ -81,6 +83,12 @@ def _facets(**facets: Any) -> Json:
         return f"{_SPEC}/facets/{version}/{name}.json#/$defs/{name}" if name else f"{_CORE}/BaseFacet"
 
     return {key: {"_producer": _PRODUCER, "_schemaURL": schema(key), **it} for key, it in facets.items() if it}
+
+
+def _parent(environment: Mapping[str, str]) -> Json | None:
+    """The orchestrator's task that runs this command, as Airflow and others name it."""
+    parent = re.fullmatch(r"(.+)/([^/]+)/([0-9a-fA-F-]{36})", environment.get("OPENLINEAGE_PARENT_ID", ""))
+    return {"job": {"namespace": parent[1], "name": parent[2]}, "run": {"runId": parent[3]}} if parent else None
 
 
 def _run_facets(run: Run, code: list[FileUse]) -> Json:

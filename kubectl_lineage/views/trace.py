@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from typing import TypeVar
 
 from kubectl_lineage.answers.edges import Link
 from kubectl_lineage.answers.facts import count_versions, gaps_of, is_code, is_pod_local, version_of
@@ -16,6 +17,7 @@ from kubectl_lineage.store.folding import shorten
 from kubectl_lineage.store.links import Use
 from kubectl_lineage.views import labels, text
 
+_Detail = TypeVar("_Detail")
 _DEEPEST = 8  # Runs. Beyond this, indentation leaves no room for names.
 _MOST_TASKS = 4  # When more of a run's tasks hand files to each other, they are counted and not named.
 
@@ -38,6 +40,8 @@ def trace_lines(lineage: Lineage, height: int | None) -> list[str]:
         further = any(not step.followed for step in lineage.steps.values()) or lineage.left_out
         amount = f"{'At least ' if further else ''}{text.count(hidden, 'more run')}"
         lines += ["", f"{amount} {'downstream' if lineage.down else 'upstream'}. Show them with --all or -o json."]
+    if any(map(lineage.is_at_depth, lineage.steps)):
+        lines += ["", f"Not followed beyond --depth {lineage.depth}."]
     return lines + notes
 
 
@@ -82,6 +86,9 @@ class _Tree:
         for node, depth in queue:
             if not node.run or node.run in owners:
                 continue
+            # The inputs of a run that was not followed would look like raw data.
+            if not (self.lineage.steps[node.run].followed or self.lineage.is_at_depth(node.run)):
+                continue
             branch = self.branch(node.run)
             if height and owners and (depth > _DEEPEST or used + _size(branch) > height - 6):
                 continue
@@ -119,10 +126,9 @@ class _Tree:
         if target.run:
             return Node(labels.run_label(lineage.runs[target.run]), run=target.run)
         by_run: dict[str, list[Use]] = defaultdict(list)
-        for use in sorted(lineage.first, key=lambda use: -use.at):
+        for use in lineage.first:
             by_run[use.run].append(use)
-        runs = [(run, self._role(uses)) for run, uses in by_run.items()]
-        children = self._run_nodes(runs, lineage.left_out_first)
+        children = self._run_nodes(by_run, self._role, lineage.left_out_first)
         for node in children:
             # A copier's branch would only lead back to the run beside it.
             sources = {link.write.run for link in self.links[node.run or ""]}
@@ -176,13 +182,12 @@ class _Tree:
             return text.count(len(ids), "task")
         return labels.task_label(self.lineage.index.task(uses[0].run, uses[0].task))
 
-    def _run_nodes(self, runs: list[tuple[str, str]], left_out: int = 0) -> list[Node]:
-        # A copier must not push the maker out of sight.
-        runs = sorted(runs, key=lambda entry: self.lineage.steps[entry[0]].moment is None)
-        shown = runs[: self.most_runs]
-        nodes = [Node(f"{labels.run_label(self.lineage.runs[run])}  {note}".rstrip(), run=run) for run, note in shown]
+    def _run_nodes(self, runs: dict[str, _Detail], note: Callable[[_Detail], str], left_out: int = 0) -> list[Node]:
+        shown = list(runs)[: self.most_runs]
+        labelled = {run: f"{labels.run_label(self.lineage.runs[run])}  {note(runs[run])}".rstrip() for run in shown}
         more = len(runs) - len(shown) + left_out
-        return nodes + [Node(f"... and {text.count(more, 'more run')}")] * bool(more)
+        rest = [Node(f"... and {text.count(more, 'more run')}")] * bool(more)
+        return [*(Node(label, run=run) for run, label in labelled.items()), *rest]
 
     def _near(self, link: Link) -> Use:
         return link.write if self.down else link.read
@@ -265,7 +270,7 @@ class _Tree:
         for link in sorted(links, key=lambda link: -self._far(link).at):
             by_run[self._far(link).run].append(link)
         inside = by_run.pop(run, [])
-        nodes = self._run_nodes([(other, self._proof(links)) for other, links in by_run.items()])
+        nodes = self._run_nodes(by_run, self._proof)
         if inside:
             who = self._tasks([self._far(link) for link in inside])
             nodes.insert(0, Node(f"{who} of the same run  {self._proof(inside)}"))

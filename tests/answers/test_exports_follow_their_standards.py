@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import threading
+import uuid
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -39,11 +40,13 @@ def test_openlineage_events_and_their_facets_are_valid(history, run):
         checker = Draft202012Validator.FORMAT_CHECKER
         Draft202012Validator({"$ref": url}, registry=registry, format_checker=checker).validate(value)
 
-    start, end = map(json.loads, history.plugin("export", run, "--format", "openlineage").stdout.splitlines())
+    parent = {"OPENLINEAGE_PARENT_ID": f"airflow/daily.train/{uuid.UUID(int=1)}"}
+    exported = history.plugin("export", run, "--format", "openlineage", env=parent)
+    start, end = map(json.loads, exported.stdout.splitlines())
     facets = [*facets_in(start), *facets_in(end)]
     for value in (start, end, *facets):
         validate(value, value.get("schemaURL") or value["_schemaURL"])
-    assert len({facet["_schemaURL"] for facet in facets}) == 11
+    assert len({facet["_schemaURL"] for facet in facets}) == 12
     assert (start["eventType"], end["eventType"], start["run"]["runId"]) == ("START", "FAIL", end["run"]["runId"])
     names = {(dataset["namespace"], dataset["name"]) for dataset in end["inputs"]}
     assert names == {("pvc://data", "raw"), ("pvc://data", "many"), ("s3://bucket", "base/w.bin")}
