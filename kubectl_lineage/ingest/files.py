@@ -24,18 +24,20 @@ class Merger:
     def __init__(self, staging: Staging, run: Run, attempts: list[Attempt], mount_map: MountMap) -> None:
         """Adds the attempts' Ray tasks to them."""
         self._db = staging.db
-        self._present: dict[int, set[tuple[str, str, str]]] = defaultdict(set)
         self._owners: dict[str, tuple[Attempt, str, Namer]] = {}
-        for stream in chain.from_iterable(attempt.streams for attempt in attempts):
-            if first := stream.trusted_from():
-                self._db.execute("DELETE FROM files WHERE stream = ? AND number < ?", (stream.key, first))
+        self._streams: dict[tuple[str, str, str, str], list[Stream]] = defaultdict(list)
+        scopes: dict[str, set[str]] = defaultdict(set)
+        by_key = {stream.key: (each.task.id, stream) for each in attempts for stream in each.streams}
         for table, wanted in (("files", "state != 'withdrawn'"), ("objects", "1")):
-            query = f"SELECT DISTINCT stream, scope, side FROM {table} WHERE {wanted}"
-            for stream_key, scope, side in self._db.execute(query):
-                self._present[stream_key].add((table, scope, side))
+            for key, scope, side in self._db.execute(
+                f"SELECT DISTINCT stream, scope, side FROM {table} WHERE {wanted}"
+            ):
+                if key in by_key:
+                    worker, stream = by_key[key]
+                    self._streams[worker, table, scope, side].append(stream)
+                    scopes[worker].add(scope)
         for attempt in attempts:
-            scopes = {scope for stream in attempt.streams for _, scope, _ in self._present[stream.key]}
-            add_children(run, attempt, scopes, mount_map)
+            add_children(run, attempt, scopes[attempt.task.id], mount_map)
             namer = Namer(run, attempt.task, mount_map)
             for scope, task in {"": attempt.task, **attempt.children}.items():
                 self._owners[task.id] = attempt, scope, namer
@@ -48,15 +50,14 @@ class Merger:
 
     def files(self, task: Task, side: Side) -> Iterable[FileUse]:
         attempt, scope, _ = self._owners[task.id]
-        has_objects = attempt.proxies or self._telling(task, "objects", side)
-        objects = merge_objects(self._db, attempt, scope, side) if has_objects else ()
+        hooks = self._telling(task, "objects", "inputs") + self._telling(task, "objects", "outputs")
+        objects = merge_objects(self._db, attempt, hooks, scope, side) if hooks or attempt.proxies else ()
         return chain(self._local_files(task, side) if self._telling(task, "files", side) else (), objects)
 
     def _telling(self, task: Task, table: str, side: Side) -> list[Stream]:
         """The streams that have such records of the task."""
         attempt, scope, _ = self._owners[task.id]
-        wanted = table, scope, "in" if side == "inputs" else "out"
-        return [stream for stream in attempt.streams if wanted in self._present[stream.key]]
+        return self._streams.get((attempt.task.id, table, scope, "in" if side == "inputs" else "out"), [])
 
     def _local_files(self, task: Task, side: Side) -> Iterator[FileUse]:
         namer = self._owners[task.id][2]

@@ -10,6 +10,7 @@ from operator import itemgetter
 
 from kubectl_lineage.ingest.checks import Checked
 from kubectl_lineage.ingest.staging import keys_of
+from kubectl_lineage.ingest.streams import Stream
 from kubectl_lineage.ingest.tasks import Attempt
 from kubectl_lineage.model import FileUse, Side
 
@@ -17,14 +18,16 @@ UNHASHED = "it was transferred through the S3 API, not to or from a recorded fil
 _MAX_RANGES = 2000  # As many as fit one restated record.
 
 
-def merge_objects(db: sqlite3.Connection, attempt: Attempt, scope: str, side: Side) -> Iterator[FileUse]:
+def merge_objects(
+    db: sqlite3.Connection, attempt: Attempt, hooks: list[Stream], scope: str, side: Side
+) -> Iterator[FileUse]:
     db.execute("CREATE INDEX IF NOT EXISTS objects_by_uri ON objects (uri, identity, side, scope)")
-    own, proxies = keys_of(attempt.streams), keys_of(attempt.proxies)
+    own, proxies = keys_of(hooks), keys_of(attempt.proxies)
     same = "SELECT 1 FROM objects AS other INDEXED BY objects_by_uri WHERE (uri, identity) = (this.uri, this.identity)"
     # What the task wrote itself is no input when it reads it back.
     query = f"""
         SELECT uri, identity, record FROM objects AS this
-        WHERE stream IN ({keys_of(attempt.streams + attempt.proxies)}) AND scope = :scope AND side = :side
+        WHERE stream IN ({keys_of(hooks + attempt.proxies)}) AND scope = :scope AND side = :side
         AND (stream IN ({own}) OR at >= :since AND at < :until)
         AND (side = 'out' OR NOT EXISTS ({same} AND side = 'out' AND scope = :scope AND at < this.at
             AND (stream IN ({own}) OR stream IN ({proxies}) AND at >= :since)))

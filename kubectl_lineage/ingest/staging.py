@@ -15,9 +15,9 @@ from kubectl_lineage.store.listings import insert_columns, to_blob
 from kubectl_lineage.store.store import SeenIn
 from pod_shim.frames import Frame, Source, unpack
 
-# For all that is not files: streams, Ray tasks, gaps. Enough for about 200,000 Ray tasks.
-MEMORY_BUDGET = 160 << 20
-_STREAM_COST, _FRAME_COST = 2000, 100
+# For all that is not files: streams, Ray tasks, gaps. Enough for about 100,000 Ray tasks.
+MEMORY_BUDGET = 256 << 20
+_STREAM_COST, _SCOPE_COST, _FRAME_COST = 3000, 1500, 100
 
 _FILE_KEY = ("stream", "scope", "side", "version")
 _FILE_COLUMNS = (*_FILE_KEY, "number", "path", "sha256", "size", "modified", "at", "unhashed", "state")
@@ -87,6 +87,9 @@ class Staging:
         self._memory += _FRAME_COST
         self.db.execute("INSERT INTO frames VALUES (?, ?, ?)", (stream.key, frame.number, plain))
         for kind, columns in checked_records(frame):
+            if new_scopes := set(columns.get("scope", ())) - stream.scopes:
+                stream.scopes |= new_scopes
+                self._memory += _SCOPE_COST * len(new_scopes)
             if kind == "file":
                 self._add_files(stream, frame.number, columns)
             elif kind == "object":

@@ -22,7 +22,7 @@ class Stream:
     seen_in: SeenIn | None = None
     numbers: set[int] = field(default_factory=set)
     last: int = -1
-    opened_in: int = 0  # The frame of the latest Start. From there on, the recorder said everything again.
+    scopes: set[str] = field(default_factory=set)
     # By type, then key: the frame's number and the record. Kept as JSON, whose size a forger cannot inflate.
     _records: dict[str, dict[str, tuple[int, str]]] = field(default_factory=dict)
 
@@ -59,9 +59,7 @@ class Stream:
         is_new = key not in known
         if is_new or known[key][0] <= number:
             known[key] = number, text
-        if kind == "start":
-            self.opened_in = max(self.opened_in, number)
-        return (2 * len(text) + 300) * is_new
+        return (300 + 2 * len(text) + 20 * text.count('"')) * is_new  # Each string becomes an object.
 
     def records(self, kind: str) -> list[Checked]:
         return [json.loads(text) for _, text in sorted(self._records.get(kind, {}).values())]
@@ -74,25 +72,13 @@ class Stream:
         number, text = self._records.get(kind, {}).get("[]", (None, ""))
         return json.loads(text) if number == self.last else None
 
-    def trusted_from(self) -> int:
-        """After a whole restatement, frames before a hole are of no use: what corrected them may be lost."""
-        if not self.opened_in or not self.ends_with("end") or self._missing(self.opened_in):
-            return 0
-        first = self.opened_in
-        while first - 1 in self.numbers:
-            first -= 1
-        return first
-
     def lost(self) -> int:
-        return self._missing(self.trusted_from())
+        return self.last + 1 - len(self.numbers)
 
     def outline(self) -> Iterator[bytes]:
         """The stream as frames without its files."""
         kinds = sorted(self._records, key=lambda kind: (kind != "start", kind == "end"))
         return frames_of(self.source, (record for kind in kinds for record in self.records(kind)))
-
-    def _missing(self, first: int) -> int:
-        return self.last + 1 - first - sum(number >= first for number in self.numbers)
 
 
 def stream_name(source: Source, seen_in: SeenIn | None) -> str:

@@ -10,8 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.store.listings import used_at
-from kubectl_lineage.store.schema import FILE_USES, MIGRATIONS
+from kubectl_lineage.store.schema import MIGRATIONS
 
 FILE_NAME = "store.db"
 LOCK_PATIENCE = 600  # Seconds. Far longer than the largest ingest.
@@ -26,8 +25,6 @@ def connect(folder: Path, create: bool) -> sqlite3.Connection:
     if _version(db, folder) < len(MIGRATIONS):
         _migrate(db, folder)
     db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -131072")
-    db.create_function("used_at", 2, used_at, deterministic=True)
-    db.execute(FILE_USES)
     return db
 
 

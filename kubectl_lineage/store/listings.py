@@ -16,9 +16,6 @@ from typing import Any, NamedTuple
 
 from kubectl_lineage.model import MAX_INTEGER, FileUse, Side
 
-# Select these from the view `file_uses` and pass each row to `file_use`.
-FILE_USE_COLUMNS = "uri, path, sha256, size, modified, used, endpoint, etag, version_id, details"
-
 _USUAL_LISTING = 1024
 _LONGEST_LISTING = 4096
 _NO_TIME = -(2**63)
@@ -72,7 +69,7 @@ def used_at(times: bytes, position: int) -> int | None:
 
 
 def read_uses(db: sqlite3.Connection, task: int, side: Side) -> Iterator[FileUse]:
-    """In the order they were written. Twice as quick as the view."""
+    """In the order they were written."""
     uses = "SELECT listing, endpoint, path_prefix, uri_cut, times FROM uses WHERE task = ? AND side = ? ORDER BY key"
     versions = """
         SELECT uri, CAST(? || substr(uri, ? + 1) AS BLOB), sha256, size, modified, NULL, ?, etag, version_id, details

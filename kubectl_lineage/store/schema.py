@@ -111,17 +111,3 @@ MIGRATIONS = [
     CREATE INDEX frames_by_run ON frames (run);
     """,
 ]
-
-# Temporary, since it calls a function that only our connections have.
-FILE_USES = """
-    CREATE TEMP VIEW file_uses AS
-    SELECT tasks.run, uses.task, uses.side, entries.written, entries.version, uses.listing, uses.key AS use_key,
-        entries.position, versions.uri,
-        CAST(uses.path_prefix || substr(versions.uri, uses.uri_cut + 1) AS BLOB) AS path,
-        versions.sha256, versions.size, versions.modified, used_at(uses.times, entries.position) AS used,
-        uses.endpoint, versions.etag, versions.version_id, versions.details
-    FROM tasks
-    JOIN uses ON uses.task = tasks.key
-    JOIN entries ON entries.listing = uses.listing
-    JOIN versions ON versions.key = entries.version
-"""

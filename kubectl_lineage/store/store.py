@@ -5,19 +5,21 @@ from __future__ import annotations
 import json
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.model import MAX_INTEGER, SIDES, FileUse, Run, Side, Task
+from kubectl_lineage.model import SIDES, FileUse, Run, Side, Task
 from kubectl_lineage.settings import store_directory
 from kubectl_lineage.store import catalog, database, listings
 from kubectl_lineage.store.catalog import RunRow, storable
 from kubectl_lineage.store.codec import plain, run_from, task_from
-from kubectl_lineage.store.folding import Line, fold
-from kubectl_lineage.store.listings import from_blob, to_blob
+from kubectl_lineage.store.folding import Line
+from kubectl_lineage.store.listings import to_blob
+from kubectl_lineage.store.overview import Totals, save_overview
 
 Files = Callable[[Task, Side], Iterable[FileUse]]
 SeenIn = tuple[str, str, int]  # The log of one attempt: pod UID, container and attempt.
@@ -70,23 +72,18 @@ class Store:
         return lambda task, side: listings.read_uses(self.db, keys[task.id], side)
 
     def overview(self, run_id: str) -> dict[Side, list[Line]]:
-        """The run's distinct files, folded. It is worked out on saving, so that showing a huge run is instant."""
+        """The run's distinct files, folded."""
         stored = self._detail(self._key(run_id), "overview")
         return {side: [Line(*line) for line in stored.get(side, [])] for side in SIDES}
 
-    def task_totals(self, run_id: str) -> dict[tuple[str, Side], tuple[int, int]]:
-        """Files and bytes by container task and side. A Ray worker's include those of its Ray tasks."""
-        query = """
-            SELECT coalesce(parent, id), side, sum(files), total(size) FROM tasks JOIN uses ON task = tasks.key
-            WHERE run = ? GROUP BY 1, 2
-        """
-        rows = self.db.execute(query, [self._key(run_id)])
-        return {(task, side): (files, int(size)) for task, side, files, size in rows}
+    def rolled_up(self, run_id: str) -> list[Line]:
+        """The inputs that its pods counted but did not list, folded."""
+        return [Line(*line) for line in self._detail(self._key(run_id), "overview").get("rollups", [])]
 
-    def children(self, run_id: str) -> dict[str, int]:
-        """How many Ray tasks each worker has."""
-        query = "SELECT parent, count(*) FROM tasks WHERE run = ? AND parent IS NOT NULL GROUP BY parent"
-        return dict(self.db.execute(query, [self._key(run_id)]))
+    def task_totals(self, run_id: str) -> dict[str, Totals]:
+        """By container task. A Ray worker's include those of its Ray tasks."""
+        stored = self._detail(self._key(run_id), "overview").get("tasks", {})
+        return defaultdict(Totals, {task: Totals(**totals) for task, totals in stored.items()})
 
     def save_run(self, run: Run, files: Files = getattr) -> None:
         """Replaces the stored run, atomically. `files` lets the tasks' files be streamed in."""
@@ -99,7 +96,7 @@ class Store:
                 for side in SIDES:
                     listings.write_uses(self.db, task_key, side, files(task, side))
             listings.drop_unused(self.db, former)
-            self._save_overview(key, run)
+            save_overview(self.db, key, run)
 
     def rename_run(self, run_id: str, new_id: str) -> None:
         record = self._detail(key := self._key(run_id), "record") | {"id": new_id}
@@ -186,26 +183,3 @@ class Store:
         key = self._upsert("tasks", {"run": run, "id": task.id}, columns)
         self.db.executemany("INSERT INTO rollups VALUES (?, ?)", [(key, to_blob(each.uri)) for each in task.rollups])
         return key
-
-    def _save_overview(self, key: int, run: Run) -> None:
-        query = """
-            SELECT uri, size, sha256 FROM versions WHERE key IN (
-                SELECT version FROM entries WHERE listing IN (
-                    SELECT listing FROM tasks JOIN uses ON task = tasks.key WHERE run = ? AND side = ?))
-        """
-        overview = {
-            side: fold(
-                (from_blob(uri), size, digest and digest.hex())
-                for uri, size, digest in self.db.execute(query, (key, side))
-            )
-            for side in SIDES
-        }
-        self.db.execute("UPDATE run_details SET overview = ? WHERE run = ?", (json.dumps(overview), key))
-        counted: list[Any] = [*overview["inputs"], *run.rollups()]
-        totals = [
-            min(sum(getattr(line, measure) for line in lines), MAX_INTEGER)
-            for lines in (counted, overview["outputs"])
-            for measure in ("files", "size")
-        ]
-        query = "UPDATE runs SET inputs = ?, input_bytes = ?, outputs = ?, output_bytes = ? WHERE key = ?"
-        self.db.execute(query, (*totals, key))

@@ -67,7 +67,6 @@ def _image(task: Task) -> str:
 
 def _task_table(store: Store, run: Run, wide: bool) -> list[str]:
     totals = store.task_totals(run.id)
-    ray_tasks = store.children(run.id)
     containers = [task for task in run.tasks if not task.parent]
     # Where some must be left out, those that failed are the ones to see.
     shown = containers if wide else sorted(containers, key=lambda task: not task.exit_code)[:_MAX_TASKS]
@@ -80,9 +79,9 @@ def _task_table(store: Store, run: Run, wide: bool) -> list[str]:
             "RANK": task.rank,
             "ATTEMPT": task.attempt,
             "EXIT": task.exit_code,
-            "RAY TASKS": ray_tasks.get(task.id),
-            "INPUTS": _total(*totals.get((task.id, "inputs"), (0, 0))),
-            "OUTPUTS": _total(*totals.get((task.id, "outputs"), (0, 0))),
+            "RAY TASKS": totals[task.id].ray_tasks or None,
+            "INPUTS": _total(totals[task.id].inputs, totals[task.id].input_bytes),
+            "OUTPUTS": _total(totals[task.id].outputs, totals[task.id].output_bytes),
             "DURATION": duration(task.finished - task.started) if task.started and task.finished else None,
             "NODE": task.node if wide else None,
             "COMMAND": shlex.join(task.command) if wide else None,

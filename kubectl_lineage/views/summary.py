@@ -42,8 +42,7 @@ def task_name(task: Task) -> str:
 def folded(store: Store, run: Run) -> dict[Side, list[Line]]:
     """The stored overview, and the inputs that the pods rolled up."""
     overview = store.overview(run.id)
-    rolled_up = (Line(f"{each.uri.rstrip('/')}/", each.files, each.size, rolled_up=True) for each in run.rollups())
-    overview["inputs"] = sorted([*overview["inputs"], *rolled_up], key=lambda line: line.uri)
+    overview["inputs"] = sorted([*overview["inputs"], *store.rolled_up(run.id)], key=lambda line: line.uri)
     return overview
 
 

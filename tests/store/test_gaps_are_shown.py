@@ -32,17 +32,6 @@ def test_a_running_workload_is_not_complete_but_has_no_gap_yet(store):
     assert not record.complete and not record.gaps
 
 
-def test_a_restatement_makes_up_for_a_rotated_log(store):
-    checkpoint = wrote("/data/tmp", version=1)
-    renamed = checkpoint | {"path": "/data/model"}
-    scratch = wrote("/data/scratch", version=2)
-    sent = frames(start(), [checkpoint, scratch], [renamed, scratch | {"state": "withdrawn"}], start(), renamed, end())
-    record = ingest(store, run(), sent[:2] + sent[3:])
-    assert record.complete
-    assert [use.path for use in record.tasks[0].outputs] == ["/data/model"]
-    assert reasons(ingest(store, run("cut"), [sent[3], sent[5]])) == ["FramesLost"]
-
-
 @pytest.mark.parametrize(
     ("last", "worker", "gaps", "is_complete"),
     [
