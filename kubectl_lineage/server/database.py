@@ -98,9 +98,9 @@ class Database:
                 rows.append({**batch._asdict(), "position": positions[key], "received": now, "size": batch.size})
             connection.execute(_batches.insert(), rows)
 
-    def page(self, namespace: str, label: str, pod_prefix: str, after: int) -> tuple[int, bytes]:
+    def page(self, namespace: str, label: str, owner: str, after: int) -> tuple[int, bytes]:
         """The lines that follow a position, and the position to continue after."""
-        wanted = [*_of_pods(namespace, label, pod_prefix), _batches.c.position > after]
+        wanted = [*_of_pods(namespace, label, owner), _batches.c.position > after]
         with self._engine.connect() as connection:
             sizes = sql.select(_batches.c.position, _batches.c.size).where(*wanted).order_by("position").limit(4096)
             last, total = after, 0
@@ -120,7 +120,7 @@ class Database:
                 stem = workload.rpartition(" ")[2]
                 if stem == name or not name.startswith(stem[:_POD_NAME_STEM]):
                     return stem == name
-                pods = _of_pods(namespace, label, name[:_POD_NAME_STEM])
+                pods = _of_pods(namespace, label, name)
                 return bool(connection.scalar(sql.select(sql.exists().where(*pods))))
 
             return [tuple(run) for run in connection.execute(query).all() if matches(run.label, run.workload)]
@@ -142,9 +142,12 @@ class Database:
             connection.execute(_versions.select())
 
 
-def _of_pods(namespace: str, label: str, prefix: str) -> list[sql.ColumnElement[bool]]:
+def _of_pods(namespace: str, label: str, owner: str) -> list[sql.ColumnElement[bool]]:
+    """A run's batches from the pod or Job of this name, or all of them if it is empty."""
     columns = _batches.c
-    return [columns.namespace == namespace, columns.label == label, columns.pod.startswith(prefix, autoescape=True)]
+    prefix = f"{owner}-"[:_POD_NAME_STEM] if owner else ""
+    is_wanted = (columns.pod == owner) | columns.pod.startswith(prefix, autoescape=True)
+    return [columns.namespace == namespace, columns.label == label, is_wanted]
 
 
 def _prepare(connection: sql.Connection) -> None:

@@ -19,7 +19,7 @@ from pod_shim.layout import STAGED_PYTHON
 _STAGED = PurePosixPath(STAGED_PYTHON)
 _UNUSED = (
     "__pycache__ config-* site-packages test tests idlelib tkinter turtle* ensurepip lib2to3 distutils pydoc* venv "
-    "unittest xml* sqlite3 curses dbm _test* xx* _tkinter* _sqlite3* _curses* readline* _dbm* _gdbm* nis* _codecs_*"
+    "unittest xml* curses dbm _test* xx* _tkinter* _curses* readline* _dbm* _gdbm* nis* _codecs_*"
 )
 # Renamed into place once whole and seen to work, so that a pod gets a working interpreter or none.
 _STAGE_SCRIPT = f"""#!/bin/sh
@@ -37,14 +37,18 @@ def build(folder: Path) -> None:
     standard_library = Path(sysconfig.get_path("stdlib"))
     _copy_compiled(standard_library, libraries / standard_library.name)
     python = Path(shutil.copy(Path(sys.executable).resolve(), runtime / _STAGED.name))
-    binaries = [python, *libraries.rglob("*.so")]
-    listing = subprocess.check_output(["ldd", *binaries], text=True)
+    extensions = list(libraries.rglob("*.so"))
+    originals = [
+        Path(sys.executable).resolve(),
+        *(standard_library.parent / path.relative_to(libraries) for path in extensions),
+    ]
+    listing = subprocess.check_output(["ldd", *originals], text=True)
     loader = Path(subprocess.check_output(["patchelf", "--print-interpreter", python], text=True).strip())
     for needed in {loader, *map(Path, re.findall(r"=> (/\S+)", listing))}:
         shutil.copy(needed, libraries)
     staged_libraries = _STAGED.parent / "lib"
     # The program's DT_RPATH serves every library too, but only those that name no search path of their own.
-    for binary in {*binaries, *libraries.glob("libpython*")}:
+    for binary in (python, *extensions, *libraries.glob("libpython*")):
         subprocess.run(["patchelf", "--remove-rpath", binary], check=True)
     subprocess.run(["patchelf", "--force-rpath", "--set-rpath", staged_libraries, python], check=True)
     subprocess.run(["patchelf", "--set-interpreter", staged_libraries / loader.name, python], check=True)

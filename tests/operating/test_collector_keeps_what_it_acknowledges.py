@@ -119,7 +119,7 @@ def test_runs_are_found_by_name_or_by_the_names_of_their_pods(collector):
     for label, (workload, pod) in submitted.items():
         post(collector, collector.token("session", "names", label, f"batch/v1 {workload}"), [os.urandom(50)], pod)
     access = {TOKEN_HEADER: collector.token("access", "names")}
-    for name, labels in {"train": ["a"], "train-k2x9p": ["b"], "t-29": ["c"], "t-30": [], "t_29": []}.items():
+    for name, labels in {"train": ["a"], "train-k2x9p": ["b"], "t-29": ["c"], "t-2": [], "t_29": []}.items():
         runs = json.loads(collector.call("GET", f"/v1/namespaces/names/runs?name={name}", None, access)[1])
         assert [run[0] for run in runs] == labels
 
