@@ -1,7 +1,8 @@
 """Following many pods: `python -m benchmarks.following [real|stand-in]`, by default both.
 
 `real` runs an Indexed Job of 64 pods on the test cluster. `stand-in` follows 1,000 pods of a stand-in API, each
-with 20 frames and 200 lines of output. PODS changes either number.
+with 20 frames and 200 lines of output. PODS changes either number. A pod has ended when the API says so, which a
+real kubelet does a second or two after its process has exited.
 """
 
 import json
@@ -9,10 +10,14 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
+from kubectl_lineage.cluster.api import Api, resource_path
+from kubectl_lineage.cluster.arguments import Flag, KubectlArguments
 from kubectl_lineage.cluster.attempts import moment
+from kubectl_lineage.cluster.watching import Watch, in_background
 from kubectl_lineage.views.text import table
 from tests.support.cluster import Cluster, Namespace, eventually, job
 from tests.support.plugin import Plugin
@@ -69,16 +74,23 @@ def real(folder, pods):
         manifest = job("train", WORK % pods, claims=["data"], completionMode="Indexed", completions=pods)
         manifest["spec"]["parallelism"] = pods
         (plugin.cwd / "job.json").write_text(json.dumps(manifest))
-        process = start(plugin, "apply", "-f", "job.json")
-        eventually(lambda: namespace.kubectl("get", "jobs", "-o", "name"))
-        namespace.kubectl("wait", "job/train", "--for=condition=Complete", "--timeout=270s")
-        complete = time.monotonic()
-        ended, cpu, memory = measured(process)
+        ended_at = {}
+
+        def note_end(pod):
+            if pod["status"]["phase"] == "Succeeded":
+                ended_at.setdefault(pod["metadata"]["uid"], time.monotonic())
+
+        os.environ["PATH"] = namespace.path
+        api = Api(KubectlArguments((Flag("kubeconfig", namespace.kubeconfig),)))
+        watch, over = Watch(api, resource_path("v1", "pods", namespace.name), {}, note_end, print), threading.Event()
+        in_background(lambda: watch.run(over))
+        ended, cpu, memory = measured(start(plugin, "apply", "-f", "job.json"))
+        over.set()
         states = [pod["status"]["containerStatuses"][0]["state"] for pod in namespace.get("pods")["items"]]
         last_exit = max(moment(state["terminated"]["finishedAt"]) for state in states) / 1e9 + 0.5  # Cut to seconds.
         after_exit = time.time() - (time.monotonic() - ended) - last_exit
         assert len(plugin.json("show")["tasks"]) == pods
-        return "real", pods, None, cpu, memory, f"{after_exit:.1f} s", f"{ended - complete:.2f} s"
+        return "real", pods, None, cpu, memory, f"{ended - max(ended_at.values()):.2f} s", f"{after_exit:.1f} s"
     finally:
         namespace.delete()
 
@@ -89,5 +101,5 @@ if __name__ == "__main__":
         scenario, pods = {"real": (real, 64), "stand-in": (stand_in, 1000)}[name]
         with tempfile.TemporaryDirectory() as scratch:
             rows.append(scenario(Path(scratch), int(os.environ.get("PODS", pods))))
-    header = ["API", "PODS", "POD WATCHES", "CPU", "PEAK MEMORY", "AFTER LAST EXIT", "AFTER JOB COMPLETE"]
+    header = ["API", "PODS", "POD WATCHES", "CPU", "PEAK MEMORY", "AFTER LAST POD ENDED", "AFTER ITS PROCESS DID"]
     print("\n".join(table(header, rows)))
