@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from typing import Iterator, Mapping, Sequence
 
-from pod_shim.secret_names import CERTAIN, hides_nothing, is_secret, suspicion
+from pod_shim.secret_names import CERTAIN, hides_nothing, is_secret, may_name_a_secret, suspicion
 
 MASK = "***"
 
@@ -20,20 +20,23 @@ _SHAPES = re.compile(
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}|dapi[0-9a-f]{32}|ya29\.[\w-]{20,}"
     r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
 )
-# In each of these, group 1 is the secret.
+# Words that rule a pattern in, which spares most text the search, and the pattern. Its group 1 is the secret.
 _PLACES = [
     # A URL's user and password. Before the @ of Azure's wasbs and abfss stands a container.
-    r"://((?!\d+/)[^\s/?#@:'\"]*:(?!\d+/)(?:(?!://)[^\s'\"]){0,256}?)@(?=[^\s/@'\"]*(?:[\s/'\"]|$))",
-    r"(?<!wasbs)(?<!wasb)(?<!abfss)(?<!abfs)(?<!ssh)://([^\s/?#'\"]+)@",
-    r"(?i)authorization\\?[\"']?[ \t]*[:=][ \t]*\\?[\"']?(?:(?:basic|bearer|token|(?:api)?key) +)?([^\s'\"\\]+)",
-    r"\bBearer +([\w.~+/=-]{8,})",
-    r"(?i)[\"'](?:set-)?cookie: *([^\n'\"]+)",
-    r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]+)",
-    r"(?<!\S)(?:-u|--user|--proxy-user)[ =][\"']?(?!\d+:)[^\s:'\"]+:(?!//)([^\s'\"]+)",
-    r"\bwandb +login +(?:--\S{1,200} +){0,4}[\"']?(\w[\w-]{19,})",
-    r"\b(?:login|sshpass|mysql\w{0,5}) (?:[^\n;&|]{0,200}? )?-p ?[\"']?([^\s'\"]+)",
-    r"\becho +(?:-n +)?[\"']?([^\s'\"|]+)[\"']? *\|[^\n|;]{0,200}?(?:-stdin|--with-token)",
-    r"\bmc +(?:alias +set|config +host +add)(?: +\S+){3} +[\"']?([^\s'\"]+)",
+    (["://"], r"://((?!\d+/)[^\s/?#@:'\"]*:(?!\d+/)(?:(?!://)[^\s'\"]){0,256}?)@(?=[^\s/@'\"]*(?:[\s/'\"]|$))"),
+    (["://"], r"(?<!wasbs)(?<!wasb)(?<!abfss)(?<!abfs)(?<!ssh)://([^\s/?#'\"]+)@"),
+    (
+        ["authorization"],
+        r"(?i)authorization\\?[\"']?[ \t]*[:=][ \t]*\\?[\"']?(?:(?:basic|bearer|token|(?:api)?key) +)?([^\s'\"\\]+)",
+    ),
+    (["bearer"], r"\bBearer +([\w.~+/=-]{8,})"),
+    (["cookie"], r"(?i)[\"'](?:set-)?cookie: *([^\n'\"]+)"),
+    (["hooks"], r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]+)"),
+    (["-u", "-proxy-user"], r"(?<!\S)(?:-u|--user|--proxy-user)[ =][\"']?(?!\d+:)[^\s:'\"]+:(?!//)([^\s'\"]+)"),
+    (["wandb"], r"\bwandb +login +(?:--\S{1,200} +){0,4}[\"']?(\w[\w-]{19,})"),
+    (["login", "sshpass", "mysql"], r"\b(?:login|sshpass|mysql\w{0,5}) (?:[^\n;&|]{0,200}? )?-p ?[\"']?([^\s'\"]+)"),
+    (["echo"], r"\becho +(?:-n +)?[\"']?([^\s'\"|]+)[\"']? *\|[^\n|;]{0,200}?(?:-stdin|--with-token)"),
+    (["mc"], r"\bmc +(?:alias +set|config +host +add)(?: +\S+){3} +[\"']?([^\s'\"]+)"),
 ]
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----((?:[\w\s+/=\\:,]|-(?!-))*)")
 _FLAG = r"--?[A-Za-z][\w.-]*|aws_\w+"
@@ -63,15 +66,16 @@ def secret_spans(text: str) -> list[tuple[int, int]]:
 
 
 def _placed_values(text: str) -> Iterator[tuple[int, int]]:
-    for place in _PLACES:
-        for match in re.finditer(place, text):
+    lowered = text.lower()
+    for words, place in _PLACES:
+        for match in re.finditer(place, text) if any(map(lowered.__contains__, words)) else ():
             if not hides_nothing(match[1].partition(":")[2] or match[1]):
                 yield match.span(1)
 
 
 def _named_values(text: str) -> Iterator[tuple[int, int]]:
     done = 0
-    for match in _NAMED.finditer(text):
+    for match in _NAMED.finditer(text) if may_name_a_secret(text) else ():
         name = match[match.lastgroup or 0]
         if match.start() < done or not suspicion(name) or name.lower().endswith("authorization"):
             continue

@@ -34,6 +34,8 @@ _HIDES_NOTHING = re.compile(
     r"|/[\w./-]*\.(?:json|pem|key|ya?ml)|/(?:etc|var|run|secrets|root|home)/[\w./-]*"
 )
 _RUN_OF_CHARACTERS = re.compile(r"[A-Za-z0-9]{12,}")
+# Every name that the patterns above suspect has one of these in it.
+_STEMS = re.compile("token|key|pass|pw|pat|auth|secret|cred|bearer|cookie|dsn|jwt|sas|sig|connection|webhook")
 
 CERTAIN, POSSIBLE = "certain", "possible"
 
@@ -51,6 +53,10 @@ def suspicion(name: str) -> str:
     if len(words) in ends and name != "key" and not _ORDINARY_BEFORE.search(words):
         return CERTAIN
     return POSSIBLE if ends else ""
+
+
+def may_name_a_secret(text: str) -> bool:
+    return bool(_STEMS.search(text.lower()))
 
 
 def hides_nothing(value: str) -> bool:
