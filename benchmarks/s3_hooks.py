@@ -25,6 +25,7 @@ READS = int(os.environ.get("READS", 100_000))
 def canned_client():
     import boto3
     from botocore.awsrequest import AWSResponse
+    from botocore.config import Config
     from urllib3 import HTTPResponse
 
     def answer(request, **_):
@@ -32,7 +33,7 @@ def canned_client():
         headers = {**HEADERS, "Content-Length": str(len(body))}
         return AWSResponse(request.url, 200, headers, HTTPResponse(io.BytesIO(body), headers, preload_content=False))
 
-    client = boto3.Session().client("s3")
+    client = boto3.Session().client("s3", config=Config(s3={"payload_signing_enabled": False}))
     client.meta.events.register("before-send.s3", answer)
     return client
 

@@ -28,8 +28,8 @@ class _Reading:
     def __del__(self) -> None:
         try:
             # aiobotocore also hands out aiohttp's own response, whose reads pass its counter by.
-            if self.length and self.content and self.content.at_eof() and not self.content.exception():
-                self.count = self.length
+            if self.content and self.content.at_eof():
+                self.count = self.content.total_bytes
             if self.count > self.reported:
                 self.report(self.count)
         except Exception:  # Python is shutting down.

@@ -21,7 +21,7 @@ _uploads = s3_notes.Uploads()
 class _Call:
     """What is known of a call: its parameters at first, and its answer at the end."""
 
-    size: int | None = None
+    size: int | None = 0
     file: LocalFile | None = None
     request_headers: Any = None
     endpoint_url: str
@@ -56,13 +56,10 @@ def _begin(params: Any, context: Any = None, **_: Any) -> None:
         return
     call = context[_CALL] = _Call(params)
     body = params.get("Body")
-    call.size = params.get("ContentLength")
-    if body is None:
-        call.size = 0
-    elif call.size is None:
-        call.size = determine_content_length(body)
-    if body is not None and "UploadId" not in params:
+    if body is not None:
         call.file = LocalFile.behind(body)
+        call.size = call.file.status.st_size if call.file else determine_content_length(body)
+    call.size = params.get("ContentLength", call.size)
 
 
 @never_raising

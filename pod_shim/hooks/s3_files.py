@@ -53,11 +53,15 @@ class LocalFile:
         buffered = type(stream) in (io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
         if type(stream.raw if buffered else stream) is not io.FileIO:
             return None
-        with contextlib.suppress(OSError, ValueError):
+        try:
             status = os.fstat(stream.fileno())
-            if stat.S_ISREG(status.st_mode) and stream.tell() == 0:
-                return cls(os.readlink(f"/proc/self/fd/{stream.fileno()}"), status)
-        return None
+            if not stat.S_ISREG(status.st_mode) or stream.tell():
+                return None
+            # Asking /proc is slow. A name that has come to mean another file fails is_unchanged.
+            name = stream.name if isinstance(stream.name, str) else os.readlink(f"/proc/self/fd/{stream.fileno()}")
+            return cls(name if name.startswith("/") else f"{os.getcwd()}/{name}", status)
+        except (OSError, ValueError):
+            return None
 
     def is_unchanged(self) -> bool:
         try:
@@ -95,8 +99,8 @@ class Transfer:
         if len(self._versions) != 1:  # The object was replaced midway, so the file may be a mix.
             return
         file = self._downloaded() if self._download else self._before
-        if file and file.is_unchanged():
-            (note,) = self._versions.values()
+        (note,) = self._versions.values()
+        if file and file.is_unchanged() and file.status.st_size == note["size"]:
             self._joined = file, note
             send(file.joined(note))
 

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import binascii
 import json
+import mmap
+import struct
 from email.utils import mktime_tz, parsedate_tz
+from hashlib import blake2b
 from typing import TYPE_CHECKING, Callable, List, Optional, Tuple
 
 if TYPE_CHECKING:
+    from pod_shim.recorder.sender import Sender
     from pod_shim.records import Object, Record
     from pod_shim.s3_notes import Note
 
@@ -17,6 +21,7 @@ HashFile = Callable[[bytes, int, int, Callable[[Optional[str]], None]], None]
 MAX_RANGES = 1000  # Of one object. Past that, the nearest are joined, and the record says so.
 _RANGES_PER_RECORD = 100  # Fits a frame, beside the longest key.
 _MAX_REMEMBERED = 20_000  # Versions and ranges. Forgetting a version only means that it may be sent again.
+_SEEN_BITS = 1 << 26  # Of a million objects, it takes fewer than one for a repeat.
 _MAX_GAPS = 10
 
 
@@ -36,10 +41,11 @@ def merge_ranges(ranges: Ranges, limit: int) -> tuple[Ranges, bool]:
 
 
 class _Version:
-    __slots__ = ("record", "sent", "sent_ranges")
+    __slots__ = ("is_rolled_up", "record", "sent", "sent_ranges")
 
     def __init__(self, record: Object) -> None:
         self.record = record
+        self.is_rolled_up = False
         self.sent: object = None
         self.sent_ranges: Ranges = []
 
@@ -74,8 +80,10 @@ class _Version:
 
 
 class Objects:
-    def __init__(self, emit: Callable[[Record], None], hash_file: HashFile) -> None:
-        self._emit, self._hash_file = emit, hash_file
+    def __init__(self, emit: Callable[[Record], None], hash_file: HashFile, budget: Sender | None = None) -> None:
+        """Once `budget` is spent, further inputs are rolled up there."""
+        self._emit, self._hash_file, self._budget = emit, hash_file, budget
+        self._seen = mmap.mmap(-1, _SEEN_BITS // 8)
         self._versions: dict[tuple[object, ...], _Version] = {}
         self._changed: dict[_Version, None] = {}
         self._remembered = 0
@@ -98,6 +106,13 @@ class Objects:
                 self._forget()
             version = self._versions[key] = _Version(_new_record(scope, at, note))
             self._remembered += 1
+            if note["side"] == "in" and self._budget:
+                is_new, version.is_rolled_up = self._is_new(key), self._budget.over_budget
+                if is_new and version.is_rolled_up:
+                    uri = note["uri"].encode("utf-8", "surrogateescape")
+                    self._budget.roll_up(scope, uri, note.get("size") or 0, "")
+        if version.is_rolled_up:
+            return
         self._changed[version] = None
         record = version.record
         if note["side"] == "out":
@@ -129,6 +144,15 @@ class Objects:
                 facts = {"etag": copy["etag"], "size": known.record["size"], "sha256": known.record["sha256"]}
                 return {**source, **facts}, {**copy, **facts}
         return source, copy
+
+    def _is_new(self, key: tuple[object, ...]) -> bool:
+        """A Bloom filter, so that a second epoch over millions of objects does not count them again."""
+        digest, is_new = blake2b(ascii(key).encode(), digest_size=24).digest(), False
+        for word in struct.unpack("6I", digest):
+            byte, bit = divmod(word % _SEEN_BITS, 8)
+            is_new |= not self._seen[byte] >> bit & 1
+            self._seen[byte] |= 1 << bit
+        return is_new
 
     def _add_range(self, version: _Version, span: list[int] | None) -> None:
         record = version.record

@@ -5,6 +5,7 @@ import http.client
 import io
 import os
 import socket
+import ssl
 import subprocess
 import threading
 import zlib
@@ -87,7 +88,7 @@ def mock_upstream():
     """Makes a server that answers each request with the next of these raw responses."""
     with contextlib.ExitStack() as stack:
 
-        def start(*answers):
+        def start(*answers, tls=None):
             seen, answers = [], list(answers)
 
             class Handler(BaseHTTPRequestHandler):
@@ -98,7 +99,10 @@ def mock_upstream():
 
                 do_PUT = do_POST = do_GET
 
-            return stack.enter_context(serving(ThreadingHTTPServer(("127.0.0.1", 0), Handler))), seen
+            server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+            if tls:
+                server.socket = tls.wrap_socket(server.socket, server_side=True)
+            return stack.enter_context(serving(server)).replace("http", "https" if tls else "http"), seen
 
         yield start
 
@@ -218,6 +222,21 @@ def test_it_forwards_only_to_its_upstream(proxy_to, mock_upstream):
     assert seen_by_other == []
 
 
+def test_a_tls_upstream_must_be_trusted(proxy_to, mock_upstream, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key", tmp_path / "certificate"
+    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    command = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-keyout", key, "-out", certificate]
+    subprocess.run([*command, *subject], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    url, _ = mock_upstream(b"200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(DATA) * 5, DATA * 5), tls=tls)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("AWS_CA_BUNDLE", raising=False)
+    assert proxy_to(url).request("GET", "/b/k")[0] == 502
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(certificate))
+    assert proxy_to(url).request("GET", "/b/k") == (200, DATA * 5)
+
+
 def test_a_buckets_region_is_learnt(proxy_to, mock_upstream):
     moved = b"301 Moved\r\nx-amz-bucket-region: eu-west-3\r\nContent-Length: 0\r\n\r\n"
     url, seen = mock_upstream(moved, b"200 OK\r\nContent-Length: 2\r\n\r\nok")
@@ -227,12 +246,12 @@ def test_a_buckets_region_is_learnt(proxy_to, mock_upstream):
 
 def test_upstream_failures_reach_the_client_and_count_for_nothing(proxy_to, mock_upstream):
     failed = b"200 OK\r\n\r\n <Error><Code>InternalError</Code></Error>"
-    url, _ = mock_upstream(failed, b"200 OK\r\nContent-Length: 100\r\n\r\nten bytes.")
+    url, _ = mock_upstream(failed, b"200 OK\r\nContent-Length: 999999\r\n\r\n" + bytes(500_000))
     proxy = proxy_to(url)
     assert b"InternalError" in proxy.request("POST", "/b/k?uploadId=1", b"<PartNumber>1</PartNumber>")[1]
     with pytest.raises(http.client.IncompleteRead):
         proxy.request("GET", "/b/cut")
-    assert proxy.records("in", 1)["cut"]["ranges"] == [(0, 9)]
+    assert proxy.records("in", 1)["cut"]["ranges"] == [(0, 499_999)]
     assert proxy.records("out", 0) == {}
     status, body = proxy_to(f"http://127.0.0.1:{free_port()}").request("GET", "/b/k")
     assert (status, b"ConnectionRefusedError" in body) == (502, True)

@@ -3,6 +3,7 @@ import random
 import tracemalloc
 import zlib
 from itertools import pairwise
+from types import SimpleNamespace
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -41,6 +42,17 @@ def test_merging_loses_no_byte_and_admits_any_that_it_adds(ranges, limit):
 def test_the_records_add_up_to_what_was_read(offsets, flush_every):
     sent = [span for record in read(offsets, 3, 1000, flush_every) for span in record["ranges"]]
     assert covered(sent) == covered((offset, offset + 2) for offset in offsets)
+
+
+def test_past_the_log_budget_each_object_is_counted_once_however_often_it_is_read():
+    listed, counted = [], []
+    budget = SimpleNamespace(over_budget=False, roll_up=lambda scope, uri, size, result: counted.append(uri))
+    objects = Objects(listed.append, None, budget)
+    for number in [*range(25_000)] * 2:
+        objects.add_note("", 1, {**NOTE, "uri": f"s3://b/{number}", "size": 1})
+        budget.over_budget |= number == 99
+    objects.flush()
+    assert (len(listed), len(counted), len(set(counted))) == (100, 24_900, 24_900)
 
 
 def test_100000_adjacent_reads_are_one_whole_read():

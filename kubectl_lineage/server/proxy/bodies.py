@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import io
+import os
 import re
+import select
 from collections.abc import Iterator
 
 Reader = io.BufferedIOBase
 Piece = bytes | memoryview  # A view is valid until the next piece is asked for.
 
 PIECE_SIZE = 128 << 10
+_PIPE_SIZE = 512 << 10
 _MAX_LINE = 8192
 _MAX_TRAILERS = 16
 
@@ -26,6 +31,25 @@ def exactly(reader: Reader, length: int) -> Iterator[Piece]:
             raise BrokenBody("the body ended early")
         length -= count
         yield buffer[:count]
+
+
+def spliced(source: int, target: int, length: int, timeout: float) -> Iterator[int]:
+    """Moves up to `length` bytes between sockets inside the kernel, and yields the counts as they leave."""
+    outlet, inlet = os.pipe()
+    readable = select.poll()
+    readable.register(source, select.POLLIN)
+    try:
+        with contextlib.suppress(PermissionError):  # A user's pipes may hold only so much in all.
+            fcntl.fcntl(inlet, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+        while length and readable.poll(timeout * 1000) and (held := os.splice(source, inlet, min(length, _PIPE_SIZE))):
+            length -= held
+            while held:
+                count = os.splice(outlet, target, held)
+                held -= count
+                yield count
+    finally:
+        os.close(outlet)
+        os.close(inlet)
 
 
 def as_chunk(piece: Piece) -> bytes:

@@ -32,9 +32,10 @@ class Recording:
         stream = f"proxy-{os.urandom(6).hex()}"
         source = Source(config.label, _shim_file("pod-uid"), config.container, completion, 0, stream)
         self._box = SealedBox(PublicKey(base64.b64decode(config.public_key or _shim_file(PUBLIC_KEY_FILE))))
-        self._sink = open_sinks(config, source, _shim_file("pod-name"), LogSink())
-        self._sender = Sender(source, self._deliver, MAX_PLAIN, lambda: False)
-        self._objects = Objects(self._sender.record, lambda *_: None)  # The proxy sees no local files.
+        log = LogSink()
+        self._sink = open_sinks(config, source, _shim_file("pod-name"), log)
+        self._sender = Sender(source, self._deliver, MAX_PLAIN, lambda: log.written >= config.log_budget)
+        self._objects = Objects(self._sender.record, lambda *_: None, self._sender)  # It sees no local files.
         self._lock = threading.Lock()
         self._active = self._idle = False
         self._sent_at = 0.0

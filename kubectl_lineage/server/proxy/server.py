@@ -15,7 +15,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from kubectl_lineage.server.proxy import bodies
 from kubectl_lineage.server.proxy.transfers import Transfer
-from kubectl_lineage.server.proxy.upstream import Request, Upstream
+from kubectl_lineage.server.proxy.upstream import TIMEOUT, Request, Upstream
 from pod_shim import s3_notes
 
 _OF_ONE_HOP = {"connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "upgrade"}
@@ -56,12 +56,12 @@ class _Handler(BaseHTTPRequestHandler):
             transfer = Transfer(request)
             with self.server.upstream.exchange(request) as response:
                 self._answer(response, transfer)
-        except (bodies.BrokenBody, ValueError) as error:
-            self._fail(400, "InvalidRequest", str(error) if isinstance(error, bodies.BrokenBody) else "bad request")
         except (BotoCoreError, ClientError) as error:
             self._fail(503, "ServiceUnavailable", f"the proxy got no credentials ({type(error).__name__})")
         except (OSError, HTTPException) as error:
             self._fail(502, "BadGateway", f"no answer from {self.server.upstream.url()} ({type(error).__name__})")
+        except (bodies.BrokenBody, ValueError) as error:
+            self._fail(400, "InvalidRequest", str(error) if isinstance(error, bodies.BrokenBody) else "bad request")
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = do_OPTIONS = _forward
 
@@ -122,10 +122,17 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _copy_body(self, response: HTTPResponse, transfer: Transfer) -> None:
         chunked = response.chunked and self.command != "HEAD"
+        can_splice = self.command == "GET" and self.server.upstream.url().startswith("http:")
         # Chunks are passed on as they come: S3 keeps slow copies alive with white space.
-        while piece := response.read1(bodies.PIECE_SIZE):
+        read = response.read1 if can_splice or response.length is None else response.read
+        while piece := read(bodies.PIECE_SIZE):
             self.wfile.write(bodies.as_chunk(piece) if chunked else piece)
             transfer.answer_with(piece)
+            if can_splice and (response.length or 0) > bodies.PIECE_SIZE:  # That read emptied the response's buffer.
+                for count in bodies.spliced(response.fileno(), self.connection.fileno(), response.length or 0, TIMEOUT):
+                    transfer.answered += count
+                    response.length = (response.length or 0) - count
+                break
         if response.length:
             raise HTTPException("the answer ended early")
         response.close()

@@ -23,12 +23,12 @@ class Transfer:
         self._request, self._query = request, dict(request.query)
         self._sent = 0
         self._request_xml, self._answer_xml = bytearray(), bytearray()
-        self._answered = 0
+        self.answered = 0  # Bytes of the answer's body that have left for the client.
         if request.body:
             request.body = self._counting(request.body)
 
     def answer_with(self, piece: Piece) -> None:
-        self._answered += len(piece)
+        self.answered += len(piece)
         if self._request.method != "GET" and len(self._answer_xml) < _MAX_XML:
             self._answer_xml += piece
 
@@ -39,8 +39,8 @@ class Transfer:
         place = endpoint_url, request.bucket, request.key
         if request.method == "GET" and not upload:
             note, start = s3_notes.read_note(*place, headers)
-            if self._answered:
-                yield {**note, "range": (start, start + self._answered - 1)}
+            if self.answered:
+                yield {**note, "range": (start, start + self.answered - 1)}
             elif note["size"] == 0:
                 yield note
         elif request.method == "PUT" and "x-amz-copy-source" not in request.headers:

@@ -25,7 +25,7 @@ from botocore.utils import get_environ_proxies
 from kubectl_lineage.server.proxy.bodies import Piece, as_chunk
 
 _REGION = re.compile(r"[a-z0-9-]{1,40}")  # It becomes part of a host name.
-_TIMEOUT = 300  # Longer than any client's, so that theirs decides.
+TIMEOUT = 300  # Longer than any client's, so that theirs decides.
 _SEARCH_PAUSE = 30  # A fruitless search for credentials can take seconds.
 _MAX_IDLE = 32
 _MAX_REGIONS = 1000
@@ -122,11 +122,11 @@ class Upstream:
                 idle.close()
         parts = urlsplit(url)
         if parts.scheme == "http":
-            return HTTPConnection(parts.netloc, timeout=_TIMEOUT)
+            return HTTPConnection(parts.netloc, timeout=TIMEOUT)
         tunnels = ProxyConfiguration(get_environ_proxies(url))
         tunnel = tunnels.proxy_url_for(url)
         host = urlsplit(tunnel or url).netloc.rpartition("@")[2]
-        connection = HTTPSConnection(host, timeout=_TIMEOUT, context=self._tls)
+        connection = HTTPSConnection(host, timeout=TIMEOUT, context=self._tls)
         if tunnel:
             connection.set_tunnel(parts.netloc, headers=tunnels.proxy_headers_for(tunnel))
         return connection
