@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
+from itertools import islice
 
 from kubectl_lineage.ingest.streams import Stream, TaskKey
 from kubectl_lineage.ingest.tasks import Attempt, task_key
@@ -10,6 +11,7 @@ from kubectl_lineage.model import LOG_GAPS, Gap, Run
 
 _MAX_TOLD = 50  # Gaps that one task may report of itself.
 _LONGEST_MESSAGE = 2000
+_NO_RECORD = "it sent no record: its program may be static, musl or setuid, or its log may be gone"
 
 
 def find_gaps(run: Run, attempts: list[Attempt], unopened: Container[TaskKey], vouched: set[str]) -> list[Gap]:
@@ -35,9 +37,6 @@ def find_gaps(run: Run, attempts: list[Attempt], unopened: Container[TaskKey], v
     return list(dict.fromkeys(gaps))
 
 
-_NO_RECORD = "it sent no record: its program may be static, musl or setuid, or its log may be gone"
-
-
 def _missing(run: Run, attempt: Attempt, observed: list[Gap], vouched: set[str]) -> Iterator[Gap]:
     task = attempt.task
     streams = attempt.recorders + attempt.proxies
@@ -58,8 +57,10 @@ def _missing(run: Run, attempt: Attempt, observed: list[Gap], vouched: set[str])
 
 
 def _told(attempt: Attempt) -> list[Gap]:
-    told = [record for stream in attempt.recorders + attempt.proxies for record in stream.records("gap")]
-    return [Gap(each["reason"], each["message"][:_LONGEST_MESSAGE], attempt.task.id) for each in told[:_MAX_TOLD]]
+    told = (record for stream in attempt.recorders + attempt.proxies for record in stream.records("gap"))
+    return [
+        Gap(each["reason"], each["message"][:_LONGEST_MESSAGE], attempt.task.id) for each in islice(told, _MAX_TOLD)
+    ]
 
 
 def _is_over(run: Run, attempt: Attempt) -> bool:

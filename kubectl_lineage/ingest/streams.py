@@ -61,11 +61,11 @@ class Stream:
             known[key] = number, text
         return (300 + 2 * len(text) + 20 * text.count('"')) * is_new  # Each string becomes an object.
 
-    def records(self, kind: str) -> list[Checked]:
-        return [json.loads(text) for _, text in sorted(self._records.get(kind, {}).values())]
+    def records(self, kind: str) -> Iterator[Checked]:
+        return (json.loads(text) for _, text in sorted(self._records.get(kind, {}).values()))
 
     def record(self, kind: str) -> Checked | None:
-        return next(iter(self.records(kind)), None)
+        return next(self.records(kind), None)
 
     def ends_with(self, kind: str) -> Checked | None:
         """The Idle or End record, if it is in the newest frame."""

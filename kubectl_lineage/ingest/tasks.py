@@ -10,6 +10,7 @@ from kubectl_lineage.ingest.streams import Stream, TaskKey
 from kubectl_lineage.model import MAX_INTEGER, Rollup, Run, Task, task_id
 
 _RANK_VARIABLES = ("JOB_COMPLETION_INDEX", "PET_NODE_RANK", "RANK")
+_MAX_VARIABLES = 50_000  # About what a process can be started with.
 
 
 @dataclass
@@ -88,7 +89,8 @@ def _describe(run: Run, attempt: Attempt) -> None:
         task.command, task.working_directory, task.started = start["command"], start["cwd"], start["at"]
         task.environment = start["environment"]
         for more in first.records("environment"):
-            task.environment |= more["variables"]
+            if len(task.environment) < _MAX_VARIABLES:
+                task.environment |= more["variables"]
         claimed = start["mounts"]
     ends = [end for stream in own if (end := stream.ends_with("end"))]
     if ends and len(ends) == len(own):
