@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from kubectl_lineage.model import FileUse
@@ -19,6 +22,8 @@ _MARKER = re.compile(r"(?i)[/._-](success|done|ready|ok|complete|completed|finis
 _BUCKETS = ("s3://", "gs://", "az://", "wasbs://", "abfss://")
 # A bucket stamps an object by its own clock, and a mount may upload a file some time after it was closed.
 _BUCKET_DELAY = 30 * SECOND
+_WORST_CLOCK = 300 * SECOND
+_AT = attrgetter("at")
 
 
 class Link(NamedTuple):
@@ -62,7 +67,7 @@ class Linker:
         self._load_hashes({read.file.sha256 for read in reads if read.file.sha256})
         links, unsettled = [], []
         for read in reads:
-            in_place = self._by_hash.get(read.file.sha256 or "", {}).get(read.file.uri, ())
+            in_place = self._by_hash.get(read.file.sha256 or "", {}).get(read.file.uri, [])
             # An object may have been written again since, by a run that knew only its ETag.
             if not read.file.etag and (writes := _latest(_earlier_in_place(in_place, read))):
                 links += [Link(write, read, "hash") for write in writes]
@@ -82,12 +87,15 @@ class Linker:
         return (write.file.size or 0) > _TINY and self.is_copy(write)
 
     def _in_place(self, read: Use) -> list[Link]:
-        earlier = _earlier_in_place(self._by_uri[read.file.uri], read)
-        if proven := _latest([write for write in earlier if evidence(write.file, read.file)]):
-            return [Link(write, read, by) for write in proven if (by := evidence(write.file, read.file))]
-        if len({write.file.endpoint for write in earlier} - {None}) > 1:
+        seen, writes = read.file, self._by_uri[read.file.uri]
+        if seen.sha256 or seen.etag or seen.version_id:
+            proven = _latest(write for write in _earlier_in_place(writes, read) if evidence(write.file, seen))
+            if proven:
+                return [Link(write, read, by) for write in proven if (by := evidence(write.file, seen))]
+        if not seen.endpoint and len({it.file.endpoint for it in _earlier_in_place(writes, read)} - {None}) > 1:
             return []  # A mount of one of several buckets with this name.
-        return [Link(write, read, by) for write in _latest(earlier) if (by := self._likeness(write, read))]
+        last = _latest(_earlier_in_place(writes, read))
+        return [Link(write, read, by) for write in last if (by := self._likeness(write, read))]
 
     def _likeness(self, write: Use, read: Use) -> Evidence | None:
         """How far the last write in a place fits a read, where nothing stronger disagrees."""
@@ -113,42 +121,47 @@ class Linker:
             return []
         if sha256 not in self._makers:
             writes = (write for writes in self._by_hash[sha256].values() for write in writes)
-            self._makers[sha256] = [write for write in writes if not self.index.has_read(write)]
+            self._makers[sha256] = _by_time(write for write in writes if not self.index.has_read(write))
         makers = self._makers[sha256]
         if is_marker(read.file) or ((read.file.size or 0) <= _TINY and _in_several_places(makers)):
             return []
-        earlier = [write for write in makers if write.at <= read.at and not write.shares_task(read)]
+        earlier = (write for write in reversed(makers) if write.at <= read.at and write.task_key != read.task_key)
         return [Link(write, read, "hash") for write in _latest(earlier)]
 
     def _load_hashes(self, hashes: set[str]) -> None:
         missing: dict[str, dict[str, list[Use]]] = {sha: defaultdict(list) for sha in hashes - self._by_hash.keys()}
-        for write in self.index.writes_with_hashes(missing):
+        for write in _by_time(self.index.writes_with_hashes(missing)):
             missing[write.file.sha256 or ""][write.file.uri].append(write)
         self._by_hash |= missing
 
     def _load_uris(self, uris: set[str]) -> None:
         missing: dict[str, list[Use]] = {uri: [] for uri in uris - self._by_uri.keys()}
-        for write in self.index.writes_at(missing):
+        for write in _by_time(self.index.writes_at(missing)):
             missing[write.file.uri].append(write)
         self._by_uri |= missing
 
 
-def _earlier_in_place(writes: Iterable[Use], read: Use) -> list[Use]:
-    def is_earlier(write: Use) -> bool:
-        # Nodes' clocks differ a little, but a reader that saw the writer's modification time came after it.
+def _by_time(writes: Iterable[Use]) -> list[Use]:
+    return sorted(writes, key=_AT)
+
+
+def _earlier_in_place(writes: Sequence[Use], read: Use) -> Iterator[Use]:
+    """The newest first, from writes that are sorted by time."""
+    for position in reversed(range(bisect_right(writes, read.at + _WORST_CLOCK, key=_AT))):
+        write = writes[position]
+        # Nodes' clocks differ, but a reader that saw the writer's modification time came after it.
         saw_it = write.file.modified is not None and write.file.modified == read.file.modified
-        return write.at <= read.at or (saw_it and write.task_started <= read.at)
+        is_earlier = write.at <= read.at or (saw_it and write.task_started <= read.at)
+        if is_earlier and write.task_key != read.task_key and same_place(write.file, read.file):
+            yield write
 
-    return [w for w in writes if not w.shares_task(read) and is_earlier(w) and same_place(w.file, read.file)]
 
-
-def _latest(writes: list[Use]) -> list[Use]:
-    if len(writes) < 2:
-        return writes
-    last = max(writes, key=lambda write: write.at)
-    if not last.file.ambiguous_writer:
-        return [last]
-    return [write for write in writes if write.file.ambiguous_writer and write.at >= last.task_started] or [last]
+def _latest(newest_first: Iterator[Use]) -> list[Use]:
+    last = next(newest_first, None)
+    if not last or not last.file.ambiguous_writer:
+        return [last] if last else []
+    meanwhile = takewhile(lambda write: write.at >= last.task_started, newest_first)
+    return [last, *(write for write in meanwhile if write.file.ambiguous_writer)]
 
 
 def _in_several_places(writes: Iterable[Use]) -> bool:

@@ -14,7 +14,7 @@ from kubectl_lineage.views.labels import print_safely
 from kubectl_lineage.views.output import print_data
 from kubectl_lineage.views.trace import trace_lines
 
-_SCREEN = Budget(runs=100, links=3000, breadth=12, files=3000, every_rank=False)
+_SCREEN = Budget(runs=60, links=3000, breadth=12, files=3000, every_rank=False)
 _LEAST_HEIGHT = 46
 
 

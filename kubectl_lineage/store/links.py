@@ -20,7 +20,8 @@ _AFTER = b"\xff"  # Sorts after every name with the same start.
 
 _VERSION = "v.uri, v.sha256, v.size, v.modified, v.etag, v.version_id, v.details"
 _USE = """runs.id, tasks.id, coalesce(tasks.started, runs.moment), coalesce(tasks.finished, runs.finished, runs.moment),
-    uses.side, uses.key, uses.endpoint, uses.path_prefix, uses.uri_cut, uses.times"""
+    uses.task, uses.side, uses.key, uses.endpoint, uses.path_prefix, uses.uri_cut, uses.times"""
+_ENDPOINT = 7  # Its place among those columns.
 _OWNERS = "CROSS JOIN tasks ON tasks.key = uses.task CROSS JOIN runs ON runs.key = tasks.run"
 # The listings on the other side that hold the same hash or, where either lacks a hash, the same URI.
 _OTHER = "versions twin CROSS JOIN entries other ON other.version = twin.key AND other.written = :other"
@@ -43,9 +44,7 @@ class Use(NamedTuple):
     task_started: int = 0
     side: Side = "inputs"
     key: tuple[int, int] = (0, 0)
-
-    def shares_task(self, other: Use) -> bool:
-        return self.task == other.task and self.run == other.run
+    task_key: int = 0
 
 
 class Index:
@@ -55,6 +54,7 @@ class Index:
         self.store = store
         self.db = store.db
         self._twinned = cache(self._find_twinned)
+        self._by_task = cache(self._find_by_task)
 
     def runs(self, ids: Iterable[str]) -> list[catalog.RunRow]:
         return catalog.list_runs(self.db, "id IN (SELECT value FROM json_each(?))", json.dumps(list(ids)))
@@ -124,11 +124,12 @@ class Index:
 
     def has_read(self, write: Use) -> bool:
         """Whether the writer's task had read the content that it wrote."""
-        reads = self._in_same_task(write, "inputs", "sha256", bytes.fromhex(write.file.sha256 or ""))
-        return any((at or 0) <= write.at for at in reads)
+        reads = self._by_task("sha256", bytes.fromhex(write.file.sha256 or ""), False).get(write.task_key, ())
+        query = "SELECT times, ? FROM uses WHERE key = ?"
+        return any((used_at(*self.db.execute(query, read).fetchone()) or 0) <= write.at for read in reads)
 
     def has_written(self, read: Use, etag: str) -> bool:
-        return bool(self._in_same_task(read, "outputs", "etag", etag))
+        return read.task_key in self._by_task("etag", etag, True)
 
     def with_hash(self, prefix: str) -> list[FileUse]:
         low, high = (bytes.fromhex(prefix.ljust(64, digit)) for digit in "0f")
@@ -171,14 +172,15 @@ class Index:
         """
         return [(from_blob(uri), run, finished) for uri, run, finished in self.db.execute(query)]
 
-    def _in_same_task(self, use: Use, side: Side, column: str, value: object) -> list[int | None]:
-        """When the task used versions with this value."""
+    def _find_by_task(self, column: str, value: object, written: bool) -> dict[int, list[Row]]:
         query = f"""
-            SELECT times, position FROM versions v CROSS JOIN entries ON version = v.key AND written = ?
-            CROSS JOIN uses INDEXED BY uses_by_task ON uses.listing = entries.listing AND side = ?
-            WHERE {column} = ? AND task = (SELECT task FROM uses WHERE key = ?)
+            SELECT task, position, uses.key FROM versions v CROSS JOIN entries ON version = v.key AND written = ?
+            CROSS JOIN uses ON uses.listing = entries.listing WHERE {column} = ?
         """
-        return [used_at(*row) for row in self.db.execute(query, (side != "inputs", side, value, use.key[0]))]
+        found = defaultdict(list)
+        for task, *place in self.db.execute(query, (written, value)):
+            found[task].append(place)
+        return found
 
     def _owners(self, run: str, written: bool, every_rank: bool, first: Collection[str] = ()) -> list[Row]:
         """Without `every_rank`, tasks that used the same files are represented by one: of `first`, or the earliest."""
@@ -187,7 +189,7 @@ class Index:
             ON uses.task = tasks.key WHERE runs.id = ? AND (uses.side != 'inputs') = ? ORDER BY tasks.started DESC
         """
         owners = sorted(self.db.execute(query, (run, written)), key=lambda owner: owner[1] in first)
-        return owners if every_rank else list({(owner[-1], owner[6]): owner for owner in owners}.values())
+        return owners if every_rank else list({(owner[-1], owner[_ENDPOINT]): owner for owner in owners}.values())
 
     def _writes(self, column: str, values: Iterable[bytes], order: str = "") -> Iterator[Use]:
         query = f"""
@@ -195,7 +197,7 @@ class Index:
             CROSS JOIN entries ON entries.version = v.key AND entries.written = 1
             CROSS JOIN uses ON uses.listing = entries.listing {_OWNERS} WHERE {column} IN ({{}}) {order}
         """
-        return (_use(row[:10], row[10:]) for row in self._batched(query, values))
+        return (_use(row[:11], row[11:]) for row in self._batched(query, values))
 
     def _versions(self, where: str, *values: object) -> list[FileUse]:
         """Of the many pods that each had their own copy of a file, only the last is given."""
@@ -234,10 +236,10 @@ def _pairs(owners: list[Row], entries: dict[int, dict[int, Row]]) -> int:
 
 
 def _use(owner: Row, entry: Row) -> Use:
-    run, task, started, finished, side, key, *place, times = owner
+    run, task, started, finished, task_key, side, key, *place, times = owner
     file = _file(place, entry[1:], used_at(times, entry[0]))
     at = file.used if file.used is not None else started if side == "inputs" else finished
-    return Use(run, task, file, at, started, side, (key, entry[0]))
+    return Use(run, task, file, at, started, side, (key, entry[0]), task_key)
 
 
 def _file(place: Row, version: Row, used: int | None) -> FileUse:

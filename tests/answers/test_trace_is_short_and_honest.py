@@ -67,3 +67,23 @@ def test_hostile_names_stay_text_in_every_answer(history):
         lines = history.plugin(*command).stdout.split("\n")
         assert all(line.isprintable() and not line.startswith("fake") for line in lines), command
         assert any("fake line" in line for line in lines), command
+
+
+def test_a_run_with_thousands_of_files_still_leads_to_each_of_its_sources(history):
+    images = [file(f"/data/images/{number:04}.jpg", str(number)) for number in range(3500)]
+    prepare = history.add("prepare", [file("/data/raw", "raw")], images)
+    images[1234] = file("/data/images/1234.jpg", "relabelled")
+    fix = history.add("fix", [], [images[1234]])
+    train = history.add("train", images, [file("/data/model", "model")])
+    up = history.plugin("trace", "pvc://data/model").stdout
+    assert "pvc://data/images/  3,500 files" in up and all(word in up for word in (prepare, fix, "pvc://data/raw"))
+    down = history.plugin("trace", "pvc://data/raw", "--down").stdout
+    assert train in down and "pvc://data/model" in down and fix not in down
+
+
+def test_a_copier_of_a_few_bytes_comes_after_their_maker(history):
+    train = history.add("train", [], [file("/data/model", "model", size=5)])
+    publish = history.add("publish", [file("/data/model", "model", size=5)], [file("/data/v1", "model", size=5)])
+    items = history.plugin.json("trace", history.download("model", "model"))["items"]
+    assert [item["id"] for item in items] == [train, publish]
+    assert history.plugin.json("compare", "pvc://data/v1", publish)["a"]["id"] == train
