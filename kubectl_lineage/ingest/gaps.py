@@ -21,6 +21,7 @@ def find_gaps(run: Run, attempts: list[Attempt], unopened: Container[TaskKey], v
     for gap in run.gaps:
         by_task.setdefault(gap.task, []).append(gap)
     is_untraced = any(gap.reason == "NotTraced" for gap in by_task.get(None, []))
+    known = {task_key(attempt.task) for attempt in attempts}
     for attempt in attempts:
         observed = by_task.pop(attempt.task.id, [])
         missing = list(_missing(run, attempt, observed, vouched))
@@ -30,6 +31,9 @@ def find_gaps(run: Run, attempts: list[Attempt], unopened: Container[TaskKey], v
             missing.append(Gap("WrongKey", "none of the keys that were tried opens its record", attempt.task.id))
         elif not attempt.recorders and not observed and not is_untraced and _is_over(run, attempt):
             missing.append(Gap("NoRecord", _NO_RECORD, attempt.task.id))
+        pod, container, number = task_key(attempt.task)
+        if number and not attempt.observed and (pod, container, number - 1) not in known:
+            missing.append(Gap("AttemptMissing", "the attempt before it left no record here", attempt.task.id))
         gaps += [*observed, *missing, *_told(attempt)]
     gaps = [gap for rest in by_task.values() for gap in rest] + gaps
     if run.ended and not attempts and not gaps:

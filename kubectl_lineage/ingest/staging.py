@@ -24,6 +24,7 @@ _FILE_COLUMNS = (*_FILE_KEY, "number", "path", "sha256", "size", "modified", "at
 _SCHEMA = f"""
     PRAGMA journal_mode = OFF;
     PRAGMA cache_size = -16384;
+    PRAGMA threads = 1;
     CREATE TABLE frames (stream, number, plain);
     CREATE TABLE files ({", ".join(_FILE_COLUMNS)}, PRIMARY KEY ({", ".join(_FILE_KEY)})) WITHOUT ROWID;
     CREATE TABLE objects (stream, scope, side, uri, identity, at, size, record);

@@ -83,6 +83,12 @@ def test_one_pod_of_two_does_not_make_a_workload_succeed(keyed):
     assert [ingested("p"), ingested("q")] == [[("Unknown", False)], [("Succeeded", True)]]
 
 
+def test_a_restarted_container_needs_its_earlier_attempts(store):
+    (record,) = loose(store, frames(start(20, tasks=1), end(0, 30), attempt=1))
+    assert [gap.reason for gap in record.gaps] == ["AttemptMissing"]
+    assert loose(store, frames(start(tasks=1), end(1)))[0].complete
+
+
 def test_each_firing_of_a_cron_job_is_a_run(store):
     def firing(name, code):
         return frames(start(name=name, workload="batch/v1 CronJob nightly"), end(code), pod=name)
