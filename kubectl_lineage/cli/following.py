@@ -19,11 +19,13 @@ import typer
 from kubectl_lineage.cluster.api import Api, Object
 from kubectl_lineage.cluster.arguments import KubectlArguments
 from kubectl_lineage.cluster.follower import Follower
+from kubectl_lineage.cluster.gaps import CUT_SHORT
 from kubectl_lineage.cluster.keyring import keys_to_try
 from kubectl_lineage.cluster.origins import load_origin
 from kubectl_lineage.cluster.skeleton import failure_reason, new_run
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.ingest import Ingest
+from kubectl_lineage.keys import read_key_file
 from kubectl_lineage.manifest.kinds import Kind, kind_of
 from kubectl_lineage.model import Origin, Run
 from kubectl_lineage.settings import Settings
@@ -44,7 +46,8 @@ class Recording:
 
     def __init__(self, api: Api, arguments: KubectlArguments, settings: Settings, own_submission: bool) -> None:
         self.store = Store.open()
-        self.keys = cache(lambda namespace: keys_to_try(api, namespace, settings.key_file))
+        given_keys = [read_key_file(path) for path in settings.key_file]
+        self.keys = cache(lambda namespace: keys_to_try(api, namespace, given_keys))
         self.origins: dict[str, Origin] = {}  # By UID, for workloads that this command created.
         self._api, self._arguments, self._settings, self._own_submission = api, arguments, settings, own_submission
         self._view = _open_view()
@@ -74,7 +77,8 @@ class Recording:
 
     def _start(self, kind: Kind, workload: Object, wait: bool, shown: bool = False) -> Follower:
         run = new_run(kind, workload, self._api.cluster)
-        ingest = Ingest(self.store, run, self.keys(run.workload.namespace), self._settings.mount_map)
+        keys = self.keys(run.workload.namespace) if run.label else []
+        ingest = Ingest(self.store, run, keys, self._settings.mount_map)
         follower = Follower(self._api, kind, workload, ingest, wait, self._view.echo if shown else None)
         self._active[follower] = ingest
         return follower
@@ -142,8 +146,8 @@ class Recording:
             if follower not in self._shown or self._view.is_transient:
                 show_last_output(follower)
             note(f"{name} failed. {failure_reason(follower.workload)}".rstrip())
-        elif follower.is_deleted and not run.ended:
-            note(f"{name} was deleted" + " before it finished" * follower.kind.finishes)
+        elif CUT_SHORT in run.gaps:
+            note(f"{name} was deleted before it finished")
         self.print_summary(run)
 
     def print_summary(self, run: Run) -> None:
@@ -152,11 +156,7 @@ class Recording:
 
 
 def exit_code(runs: Sequence[Run], require_complete: bool) -> int:
-    def has_failed(run: Run) -> bool:
-        was_cut_short = run.status == "Unknown" and run.workload.kind != "RayCluster"
-        return run.status == "Failed" or was_cut_short
-
-    if any(map(has_failed, runs)):
+    if any(run.status == "Failed" or CUT_SHORT in run.gaps for run in runs):
         return 1
     return INCOMPLETE if require_complete and not all(run.complete for run in runs) else 0
 

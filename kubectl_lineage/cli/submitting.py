@@ -11,7 +11,7 @@ import typer
 
 from kubectl_lineage.cli.following import INCOMPLETE, Recording, exit_code
 from kubectl_lineage.cli.sources import GENERATOR_FLAGS, read_sources
-from kubectl_lineage.cluster.api import Api, ApiError, Object
+from kubectl_lineage.cluster.api import Api, Object
 from kubectl_lineage.cluster.arguments import KubectlArguments
 from kubectl_lineage.cluster.keyring import sealing_key
 from kubectl_lineage.cluster.kubectl import become_kubectl
@@ -21,6 +21,7 @@ from kubectl_lineage.cluster.planning import Plan, Planner
 from kubectl_lineage.cluster.preferences import with_preferences
 from kubectl_lineage.cluster.submission import Outcome, Submission, rewritten_text, run_kubectl
 from kubectl_lineage.cluster.targets import finishes
+from kubectl_lineage.errors import LineageError
 from kubectl_lineage.manifest.fields import find, mapping_at
 from kubectl_lineage.manifest.injection import injection_for
 from kubectl_lineage.manifest.kinds import CRON_JOB, label_of, reference
@@ -117,7 +118,11 @@ class _Submitter:
         print_outcome(outcome, self._manifests)
         print_warnings(submitted if outcome.code else plans)
         for plan, workload in submitted.items():
-            follow(plan, workload)
+            try:
+                follow(plan, workload)
+            except LineageError as error:
+                self._lose_track(f"{reference(workload)} cannot be followed: {error}")
+                explain_detaching(plan.kind, workload, self._arguments)
         for plan, workload in submitted.items():
             if plan.is_new(workload) or plan.kind is CRON_JOB:
                 recording.origins[workload["metadata"]["uid"]] = self._leave_origin(api, plan, workload)
@@ -135,7 +140,7 @@ class _Submitter:
         try:
             if label_of(workload) and (key := sealing_key(api, workload)):
                 save_origin(api, workload, origin, key)
-        except ApiError as error:
+        except LineageError as error:
             warn(f"`attach` will not know the command line, manifest and commit of {reference(workload)}: {error}")
         return origin
 

@@ -13,7 +13,7 @@ from functools import partial
 from kubectl_lineage.cluster import skeleton
 from kubectl_lineage.cluster.api import Api, ApiError, Object, resource_path
 from kubectl_lineage.cluster.collector import CollectorError, find_collector
-from kubectl_lineage.cluster.gaps import attempt_gaps, missing_pods, pods_that_ran, why_not_in_logs
+from kubectl_lineage.cluster.gaps import CUT_SHORT, attempt_gaps, missing_pods, pods_that_ran, why_not_in_logs
 from kubectl_lineage.cluster.tracker import Receiver, TrackedAttempt, Tracker
 from kubectl_lineage.cluster.waiting import latest_warnings, why_no_pods
 from kubectl_lineage.cluster.watching import Watch, in_background
@@ -65,6 +65,7 @@ class Follower:
         self.is_deleted = False
         self.why_waiting = ""
         self.pod_warnings: dict[str, str] = {}  # By pod UID.
+        self._settled = threading.Event()  # What happens to the pods after this is no part of the record.
         self.done = threading.Event()
         in_background(self._follow)
 
@@ -84,7 +85,11 @@ class Follower:
         if failure := self._failure or self.tracker.failure:
             raise failure
         finished = skeleton.finish_time(self.workload) if self.kind.outcome(self.workload) else None
-        return replace(self._run, status=self.status, finished=finished, tasks=self.tracker.tasks(), gaps=self._gaps())
+        run = replace(self._run, status=self.status, finished=finished, tasks=self.tracker.tasks(), gaps=self._gaps())
+        # After an outage, one that ended well and then reached its TTL looks deleted too.
+        if run.status == "Unknown" and self.kind.finishes and {task.exit_code for task in run.tasks} != {0}:
+            run.gaps.append(CUT_SHORT)
+        return run
 
     def _gaps(self) -> list[Gap]:
         if not self._injection:
@@ -122,6 +127,7 @@ class Follower:
             collect = self._collecting()
             if self._wait and not (had_ended and all(each.ended.is_set() for _, each in self.tracker.attempts())):
                 self._wait_for_end(collect)
+            self._settled.set()
             self._wait_for_logs()
             collect()
             self._pods_that_ran = pods_that_ran(self._api, self.kind, self.workload)
@@ -130,11 +136,12 @@ class Follower:
         except Exception as error:  # For the main thread to report.
             self._failure = error
         finally:
+            self._settled.set()
             self.done.set()
 
     def _wait_for_end(self, collect: Callable[[], None]) -> None:
-        watching = [in_background(partial(watch.run, self.done)) for watch in self._pod_watches]
-        watching.append(in_background(partial(self._watch.run, self.done, self._run.workload.uid)))
+        watching = [in_background(partial(watch.run, self._settled)) for watch in self._pod_watches]
+        watching.append(in_background(partial(self._watch.run, self._settled, self._run.workload.uid)))
         in_background(self._explain)
         collected_at, deadline = 0.0, None
         while not self.tracker.failure:
@@ -147,6 +154,8 @@ class Follower:
                 self._list_pods()  # Their watch may be behind the workload's.
                 deadline = time.monotonic() + self._drain_seconds()
             if deadline and (self._has_drained() or time.monotonic() > deadline):
+                if "pods" in self._unseen:
+                    self._list_pods()
                 self.tracker.look_again()
                 collect()
                 if self._has_drained() or time.monotonic() > deadline:
@@ -221,7 +230,7 @@ class Follower:
 
     def _explain(self) -> None:
         pause = 0.0 if self.kind.is_suspended(self.workload) else _EXPLAINING_INTERVAL
-        while not self.done.wait(pause):
+        while not self._settled.wait(pause):
             pause = _EXPLAINING_INTERVAL
             if self._watch.trouble:  # A user may be allowed to get the workload, but not to list or watch it.
                 with contextlib.suppress(ApiError):

@@ -14,6 +14,7 @@ from kubectl_lineage.manifest.kinds import JOB_SET, RAY_JOB, RUN_LABEL, Kind
 from kubectl_lineage.model import Gap
 from pod_shim.frames import NOTICES
 
+CUT_SHORT = Gap("WorkloadDeleted", "the workload was deleted before it finished")
 # Counters of ended pods, or of Jobs that each had one, in the status of any kind.
 _ENDED_COUNTERS = [
     f"status.{holder}{state}"

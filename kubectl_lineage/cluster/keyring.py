@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import contextlib
 from collections.abc import Sequence
-from pathlib import Path
 
 from nacl.public import PrivateKey, PublicKey
 
@@ -27,9 +26,9 @@ def namespace_key(api: Api, namespace: str, dry_run: bool = False) -> PrivateKey
     return key if is_first else _key_in(api.get(path))
 
 
-def keys_to_try(api: Api, namespace: str, key_files: Sequence[Path]) -> list[PrivateKey]:
+def keys_to_try(api: Api, namespace: str, given: Sequence[PrivateKey]) -> list[PrivateKey]:
     keys = [read_key_file(personal_key_path())] if personal_key_path().exists() else []
-    return [*keys, *filter(None, [_shared_key(api, namespace)]), *map(read_key_file, key_files)]
+    return [*keys, *filter(None, [_shared_key(api, namespace)]), *given]
 
 
 def sealing_key(api: Api, workload: Object) -> PublicKey | None:

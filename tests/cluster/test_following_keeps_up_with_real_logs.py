@@ -7,7 +7,7 @@ import sys, time
 open("/tmp/early", "w").write("x")
 time.sleep(2.5)
 sys.stdout.write("#" * (12 << 20))
-for step in range(12):
+for step in range(14):
     open(f"/tmp/{step}", "w").write("x")
     print("step", step, flush=True)
     time.sleep(1)
@@ -17,5 +17,5 @@ for step in range(12):
 def test_a_log_that_rotates_within_an_enormous_line_loses_no_frame(namespace, klineage, apply):
     apply([job("noisy", NOISY)], "--require-complete")
 
-    assert len(files(klineage.json("show"), "outputs")) == 13
+    assert len(files(klineage.json("show"), "outputs")) == 15
     assert len(namespace.kubectl("logs", "job/noisy")) < 1 << 20, "the log has not rotated"
