@@ -13,6 +13,7 @@ from kubectl_lineage.cli.following import INCOMPLETE, Recording, exit_code
 from kubectl_lineage.cli.sources import GENERATOR_FLAGS, read_sources
 from kubectl_lineage.cluster.api import Api, Object
 from kubectl_lineage.cluster.arguments import KubectlArguments
+from kubectl_lineage.cluster.connection import NoCluster
 from kubectl_lineage.cluster.keyring import sealing_key
 from kubectl_lineage.cluster.kubectl import become_kubectl
 from kubectl_lineage.cluster.namespaces import create_namespaces
@@ -49,10 +50,15 @@ def run_command(
     sources = [] if untraceable or _OTHER_APPLY_COMMANDS & {*arguments.words} else read_sources(arguments)
     if not sources:
         become_kubectl([verb, *arguments.all_words()])
-    if not (arguments.last("filename") or arguments.last("kustomize")):  # kubectl has generated the manifest.
-        arguments = KubectlArguments(arguments.without(*GENERATOR_FLAGS).flags)
-    submitter = _Submitter(verb, arguments, settings, sources, detach)
-    code = exit_code(submitter.run(), require_complete)
+    is_generated = not (arguments.last("filename") or arguments.last("kustomize"))
+    submitted_as = KubectlArguments(arguments.without(*GENERATOR_FLAGS).flags) if is_generated else arguments
+    submitter = _Submitter(verb, submitted_as, settings, sources, detach)
+    try:
+        code = exit_code(submitter.run(), require_complete)
+    except NoCluster:
+        if is_generated and arguments.last("dry-run") == "client":  # The one form that needs no cluster.
+            become_kubectl([verb, *arguments.all_words()])
+        raise
     raise typer.Exit(code or INCOMPLETE * (require_complete and submitter.lost_track))
 
 
@@ -74,13 +80,15 @@ class _Submitter:
         self.lost_track = False  # Whether a workload was submitted that could not be followed.
 
     def run(self) -> list[Run]:
+        if isinstance(problem := self._connecting.exception(), NoCluster):
+            raise problem
         workloads = [(each, item) for each in self._manifests for item in each.workloads if self._is_selected(item)]
         for item in (item for each in self._manifests for item in each.unsupported if self._is_selected(item)):
             warn(f"{reference(item)} is not traced: {rewrite(item, injection_for(self._settings)).untraceable}")
-        if not workloads or self._connecting.exception():
+        if problem or not workloads:
             self._report(run_kubectl(self._verb, self._arguments, rewritten_text(self._manifests, [])), [])
             if workloads:
-                self._lose_track(f"all is submitted unchanged and nothing is traced: {self._connecting.exception()}")
+                self._lose_track(f"all is submitted unchanged and nothing is traced: {problem}")
             return []
         api = self._connecting.result()
         if (self._arguments.last("dry-run") or "none") not in ("none", "false"):

@@ -27,6 +27,10 @@ _USER_FLAGS = ("token", "username", "password", "client-certificate", "client-ke
 _HINT = "Check that `kubectl get pods` works with the same flags."
 
 
+class NoCluster(LineageError):
+    """kubectl would try localhost:8080, and say only that it does not answer."""
+
+
 @dataclass(frozen=True)
 class Connection:
     server: str
@@ -47,7 +51,7 @@ def connect(arguments: KubectlArguments) -> Connection:
     if arguments.last("insecure-skip-tls-verify") or arguments.last("certificate-authority"):
         cluster["insecure-skip-tls-verify"] = arguments.is_on("insecure-skip-tls-verify")
     if not cluster.get("server"):
-        raise LineageError("no cluster is configured", "Choose one with --context or --kubeconfig, or set KUBECONFIG.")
+        raise NoCluster("no cluster is configured", "Choose one with --context or --kubeconfig, or set KUBECONFIG.")
     server = cluster["server"].rstrip("/")
     server = server if "://" in server else f"https://{server}"
     if "exec" in user and not user.get("token"):
@@ -70,7 +74,7 @@ def _configured(arguments: KubectlArguments) -> tuple[Section, Section, str | No
         return _service_account()
     view = kubectl(["config", "view", "--flatten", "--output=json", *minify, *choice])
     if b"current-context must exist" in view.stderr:
-        return {}, {}, None
+        return _service_account() if in_pod else ({}, {}, None)
     if view.returncode:
         raise LineageError(complaint(view), _HINT)
     config = json.loads(view.stdout)

@@ -19,11 +19,13 @@ def test_a_missing_kubectl_is_named(lineage):
         assert message(result).startswith("error: kubectl was not found")
 
 
-def test_a_cluster_that_does_not_answer_is_named(klineage):
+def test_a_cluster_that_is_missing_or_does_not_answer_is_named(klineage):
     server = f"https://127.0.0.1:{free_port()}"
     for command in (["apply", "-f", "-"], ["attach", "job/train"]):
         said = message(klineage(*command, "--server", server, stdin=JOB, code=1))
         assert server in said and "Warning" not in said
+        unconfigured = klineage(*command, stdin=JOB, code=1, env={"KUBECONFIG": "/dev/null"})
+        assert message(unconfigured).startswith("error: no cluster is configured")
 
 
 def test_nothing_is_submitted_after_a_mistake(namespace, klineage):
