@@ -66,12 +66,12 @@ def time_calls():
 
 
 def time_starts():
-    """The hooks' share of a start is the import of their sitecustomize."""
+    """The hooks' share of a start is the import of their sitecustomize. It is wall time, so the best counts."""
     command, costs = [sys.executable, "-X", "importtime", "-c", "pass"], []
     for _ in range(30):
         lines = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
         costs.append(max(int(line.split("|")[1]) for line in lines if line.endswith("sitecustomize")))
-    print(f"{'start of Python':28}{'':11} {statistics.median(costs):+8.0f} µs")
+    print(f"{'start of Python':28}{'':11} {min(costs):+8.0f} µs")
 
 
 def read_ranges():
@@ -86,8 +86,11 @@ def read_ranges():
 def recorder_memory(parent):
     import psutil
 
-    children = psutil.Process(parent).children(recursive=True)
-    return max((child.memory_info().rss for child in children if "read_ranges" not in child.cmdline()), default=0)
+    try:
+        children = psutil.Process(parent).children(recursive=True)
+        return max((child.memory_info().rss for child in children if "read_ranges" not in child.cmdline()), default=0)
+    except psutil.NoSuchProcess:
+        return 0
 
 
 def main():
