@@ -35,6 +35,9 @@ _PLACES = [
     (["-u", "-proxy-user"], r"(?<!\S)(?:-u|--user|--proxy-user)[ =][\"']?(?!\d+:)[^\s:'\"]+:(?!//)([^\s'\"]+)"),
     (["wandb"], r"\bwandb +login +(?:--\S{1,200} +){0,4}[\"']?(\w[\w-]{19,})"),
     (["login", "sshpass", "mysql"], r"\b(?:login|sshpass|mysql\w{0,5}) (?:[^\n;&|]{0,200}? )?-p ?[\"']?([^\s'\"]+)"),
+    (["redis-cli"], r"\bredis-cli (?:[^\n;&|]{0,200}? )?-a +[\"']?([^\s'\"]+)"),
+    (["password"], r"\blogin\s+\S{1,200}\s+password +([^\s'\"\\]+)"),  # A .netrc.
+    (["login"], r"\blogin\((?:key *= *)?\\?[\"']([^\s'\"\\]+)\\?[\"']\)"),
     (["echo"], r"\becho +(?:-n +)?[\"']?([^\s'\"|]+)[\"']? *\|[^\n|;]{0,200}?(?:-stdin|--with-token)"),
     (["mc"], r"\bmc +(?:alias +set|config +host +add)(?: +\S+){3} +[\"']?([^\s'\"]+)"),
 ]

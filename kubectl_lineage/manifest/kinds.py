@@ -249,6 +249,11 @@ def reference(workload: Object) -> str:
     return f"{str(workload.get('kind')).lower()}/{name_of(workload)}"
 
 
+def description(workload: Object) -> str:
+    """As the recorder and the collector are told it."""
+    return f"{workload['apiVersion']} {workload['kind']} {name_of(workload)}"
+
+
 def label_of(workload: Object) -> str | None:
     """The label of the submission that instrumented this workload."""
     kind = kind_of(workload)

@@ -50,6 +50,7 @@ class Document:
     def parse(self, alias_budget: int = MOST_ALIAS_BYTES) -> int:
         """Sets `root`, and returns the bytes that aliases stand for."""
         self.root, alias_bytes = (parse_json(self.text), 0) if self.is_json else parse_yaml(self.text, alias_budget)
+        _type_items(self.root.data if self.root else None)
         return alias_bytes
 
 
@@ -78,6 +79,14 @@ class Manifest:
         """The workload's own document or, for an item of a list, that item as JSON."""
         documents = (document for document in self.documents if document.root and document.root.data is workload)
         return next((document.text for document in documents), "") or json.dumps(workload, indent=2) + "\n"
+
+
+def _type_items(data: object) -> None:
+    """The items of a JobList need not say that they are Jobs."""
+    if isinstance(data, dict) and data.get("kind") != "List" and isinstance(data.get("items"), list):
+        for item in items_at(data, "items"):
+            if not item.keys() & {"apiVersion", "kind"}:
+                item |= {"apiVersion": data.get("apiVersion"), "kind": str(data.get("kind")).removesuffix("List")}
 
 
 def _has_containers(data: object) -> bool:

@@ -193,6 +193,7 @@ def _staging_container(image: str, served: Object) -> Object:
     return {
         "name": STAGING_CONTAINER,
         "image": image,
+        "imagePullPolicy": "IfNotPresent",
         "command": list(STAGING_COMMAND),
         "volumeMounts": [state_mount()],
         **({"resources": resources} if resources else {}),

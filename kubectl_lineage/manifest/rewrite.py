@@ -22,24 +22,22 @@ from kubectl_lineage.manifest.injection import SHIM_VOLUME, STAGING_CONTAINER, I
 from kubectl_lineage.manifest.kinds import (
     CRON_JOB,
     JOB,
-    POD,
     RUN_LABEL,
     SKIP_ANNOTATION,
     TRAIN_JOB,
     Kind,
+    description,
     kind_of,
-    name_of,
 )
 from kubectl_lineage.manifest.pods import (
     all_containers,
     earliest,
     instrument_pod,
-    is_sidecar,
     is_traced,
     opts_out,
-    why_untraced,
 )
 from kubectl_lineage.manifest.proxy import is_proxy
+from kubectl_lineage.manifest.success import tasks_to_succeed
 from pod_shim.layout import CONFIG_VARIABLE, RecorderConfig
 
 _DEADLINES = ("spec", "spec.runPolicy", "spec.jobTemplate.spec")
@@ -90,9 +88,9 @@ def _instrument(kind: Kind, workload: Object, injection: Injection, notices: lis
     # An injection that was read back stays as it is: a deadline may change on a live Job, but its template may not.
     if not injection.config.workload:
         config = injection.config._replace(
-            workload=f"{workload['apiVersion']} {kind.kind} {name_of(workload)}",
+            workload=description(workload),
             deadline=earliest([find(workload, f"{path}.activeDeadlineSeconds") for path in _DEADLINES]),
-            tasks=_tasks_to_succeed(kind, workload),
+            tasks=tasks_to_succeed(kind, workload),
         )
         injection = replace(injection, config=config)
     if kind is TRAIN_JOB:
@@ -103,21 +101,6 @@ def _instrument(kind: Kind, workload: Object, injection: Injection, notices: lis
         raise Untraceable("it runs on an existing Ray cluster (submit that RayCluster with lineage instead)")
     if not any(traced):
         raise Untraceable("; ".join(dict.fromkeys(notices)) or "it has no container that can be traced")
-
-
-def _tasks_to_succeed(kind: Kind, workload: Object) -> int:
-    """How many containers must exit 0, or 0 if success cannot be told from the traced containers alone."""
-    spec = mapping_at(workload, "spec.jobTemplate.spec" if kind is CRON_JOB else "spec")
-    pods = spec.get("completions") or int(spec.get("parallelism") in (None, 1))
-    if kind not in (POD, JOB, CRON_JOB) or spec.get("successPolicy") or not isinstance(pods, int):
-        return 0
-    reasons = [
-        why_untraced(container, pod, workload)
-        for pod in kind.pod_templates(workload)
-        for container in all_containers(pod)
-        if not is_sidecar(container, pod)
-    ]
-    return pods * len(reasons) if all(reason is None for reason in reasons) else 0
 
 
 def _label(kind: Kind, workload: Object, label: str) -> None:

@@ -50,6 +50,12 @@ def test_the_diff_shows_no_secret_and_no_terminal_control(lineage):
     assert "hunter2" in lineage("prepare", "-f", "-", stdin=text).stdout
 
 
+def test_the_items_of_a_typed_list_need_no_kind(lineage):
+    items = [{"metadata": {"name": name}, "spec": job(name, "")["spec"]} for name in "ab"]
+    listed = json.dumps({"apiVersion": "batch/v1", "kind": "JobList", "items": items}, indent=1)
+    assert names_in(lineage("diff", "-f", "-", stdin=listed)) == ["a", "b"]
+
+
 def test_files_are_found_as_kubectl_finds_them(lineage):
     files = ["d/b.yaml", "d/.a.yml", "d/c.json", "d/skipped.YAML", "d/notes.txt", "d/bb/deep.yaml", "x,y.conf"]
     write(lineage, {name: json.dumps(job(name, "")) for name in files})

@@ -129,6 +129,22 @@ def test_the_recorder_learns_how_many_tasks_make_a_success_where_that_is_certain
     assert config_of(template["spec"]["containers"][0]).tasks == tasks
 
 
+def test_tasks_are_counted_over_the_roles_of_a_distributed_workload():
+    def tasks(name, **spec):
+        kind = kind_named(name)
+        workload = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": "a"}, "spec": spec}
+        return injection_of(rewrite(workload, INJECTION).rewritten).config.tasks
+
+    job_spec = job("a", "", completions=2)["spec"]
+    jobs = [{"template": {"spec": job_spec}}, {"replicas": 3, "template": {"spec": job_spec}}]
+    roles = {"Master": {"template": job_spec["template"]}, "Worker": {"replicas": 3, "template": job_spec["template"]}}
+    assert tasks("jobset", replicatedJobs=jobs) == 8
+    assert tasks("jobset", replicatedJobs=jobs, failurePolicy={"maxRestarts": 1}) == 0
+    assert tasks("pytorchjob", pytorchReplicaSpecs=roles) == 4
+    assert tasks("pytorchjob", pytorchReplicaSpecs=roles, elasticPolicy={"minReplicas": 1}) == 0
+    assert tasks("tfjob", tfReplicaSpecs=roles) == 0
+
+
 def test_a_live_jobs_template_stays_the_same_when_its_deadline_changes():
     live = rewrite(job("a", "", activeDeadlineSeconds=60), INJECTION).rewritten
     again = rewrite(job("a", "", activeDeadlineSeconds=600, parallelism=2), injection_of(live)).rewritten
