@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from kubectl_lineage.cluster.api import Api, ApiError, Object, resource_path
 from kubectl_lineage.cluster.collector import Collector, CollectorError, find_collector
+from kubectl_lineage.cluster.image_trial import trial_pod, why_it_fails
 from kubectl_lineage.cluster.keyring import namespace_key
 from kubectl_lineage.cluster.preflight import refusal_of_rewrite
 from kubectl_lineage.cluster.trainjobs import installed_runtime, installed_schema
@@ -20,7 +21,7 @@ from kubectl_lineage.errors import LineageError
 from kubectl_lineage.keys import encode_key, personal_key, personal_key_path
 from kubectl_lineage.manifest.fields import find
 from kubectl_lineage.manifest.injection import Injection, Untraceable, injection_for
-from kubectl_lineage.manifest.kinds import CRON_JOB, TRAIN_JOB, Kind, kind_of, name_of, reference
+from kubectl_lineage.manifest.kinds import CRON_JOB, TRAIN_JOB, Kind, description, kind_of, reference
 from kubectl_lineage.manifest.load import Manifest, runtime_of
 from kubectl_lineage.manifest.objects import session_secret_name, shim_config_map
 from kubectl_lineage.manifest.rewrite import Rewrite, injection_of, rewrite
@@ -124,7 +125,7 @@ class Planner:
                 f"{personal_key_path()}; others need it as --key-file"
             )
         shim.result()
-        injection = replace(injection, config=config)
+        injection = self._without_broken_images(plan, replace(injection, config=config))
         if plan.kind is CRON_JOB:  # It is applied again and again, and must change only when something else does.
             injection = labelled_by_content(replace(injection, config=config._replace(label="")), workload)
         if collector and collector.result():
@@ -132,6 +133,17 @@ class Planner:
         plan.rewrite = rewrite(workload, injection)
         if reason := refusal_of_rewrite(self._api, plan.kind, namespace, plan.rewrite, injection):
             raise Untraceable(reason)
+
+    def _without_broken_images(self, plan: Plan, injection: Injection) -> Injection:
+        def usable(image: str, flag: str) -> str:
+            templates = plan.kind.pod_templates(plan.rewrite.original) if image and not self._dry_run else []
+            trials = [self._once(why_it_fails, self._api, plan.namespace, trial_pod(each, image)) for each in templates]
+            if problem := next(filter(None, (trial.result() for trial in trials)), ""):
+                plan.warnings.append(f"going on without {flag}, since {image} does not start: {problem}")
+            return "" if problem else image
+
+        runtime_image = usable(injection.runtime_image, "--runtime-image")
+        return replace(injection, runtime_image=runtime_image, s3_proxy=usable(injection.s3_proxy, "--s3-proxy"))
 
     def _ensure_shim(self, namespace: str) -> None:
         with contextlib.suppress(ApiError):
@@ -159,8 +171,7 @@ class Planner:
         label, workload = injection.config.label, plan.rewrite.original
         try:
             if not self._dry_run:
-                about = f"{workload['apiVersion']} {plan.kind.kind} {name_of(workload)}"
-                secret = collector.open_session(plan.namespace, label, about)
+                secret = collector.open_session(plan.namespace, label, description(workload))
                 self._api.ensure(resource_path("v1", "secrets", plan.namespace), secret)
         except (CollectorError, ApiError) as error:
             plan.warnings.append(f"going on without the collector: {error}")

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from kubectl_lineage.shim import native_library
-from tests.support.cluster import BUSYBOX_IMAGE, job
+from tests.support.cluster import job
 from tests.support.plugin import files
 from tests.support.project_image import project_image
 
@@ -53,23 +53,26 @@ def test_a_staged_interpreter_records_an_image_that_has_none(cluster, namespace,
     )
 
 
-def test_broken_staging_runs_the_job_once_and_untraced(cluster, namespace, klineage, copy_job, tmp_path):
-    other_machine = "aarch64" if os.uname().machine == "x86_64" else "x86_64"
-    foreign = tmp_path / "foreign/opt/lineage/runtime/python"
-    foreign.parent.mkdir(parents=True)
-    shutil.copy(native_library("boot", other_machine), foreign)
-    foreign.chmod(0o755)
-    name = f"localhost/foreign-runtime:{namespace.name}"
-    images = {
-        "foreign": cluster.image(name, tmp_path / "foreign", "--base", project_image(cluster)),
-        "wrong": BUSYBOX_IMAGE,
-    }
-    for name, image in images.items():
-        klineage("apply", "-f-", "--runtime-image", image, stdin=copy_job(name))
-        record = klineage.json("show", f"job/{name}")
-        assert (record["status"], record["complete"]) == ("Succeeded", False)
-        assert "NoPython" in [gap["reason"] for gap in record["gaps"]]
-        assert namespace.kubectl("logs", f"job/{name}", "-c", "main").count(f"-> '/data/{name}'") == 1
+@pytest.mark.parametrize("fault", ["foreign interpreter", "foreign image", "absent image"])
+def test_broken_staging_runs_the_job_once_and_untraced(cluster, namespace, klineage, copy_job, tmp_path, fault):
+    image = f"localhost/broken-runtime:{namespace.name}"
+    if fault == "absent image":
+        image += "::"  # No registry is asked for a name that is malformed.
+    else:
+        place, *options = ["opt/lineage/runtime/python", "--base", project_image(cluster)]
+        if fault == "foreign image":
+            place, options = "bin/sh", []
+        foreign = tmp_path / "foreign" / place
+        foreign.parent.mkdir(parents=True)
+        shutil.copy(native_library("boot", "aarch64" if os.uname().machine == "x86_64" else "x86_64"), foreign)
+        foreign.chmod(0o755)
+        cluster.image(image, tmp_path / "foreign", *options)
+    applied = klineage("apply", "-f-", "--runtime-image", image, stdin=copy_job("copy"))
+    assert ("going on without --runtime-image" in applied.stderr) == fault.endswith("image")
+    record = klineage.json("show")
+    assert (record["status"], [gap["reason"] for gap in record["gaps"]]) == ("Succeeded", ["NoPython"])
+    (pod,) = namespace.kubectl("get", "pods", "-oname").split()
+    assert namespace.kubectl("logs", pod, "-c", "main").count("-> '/data/copy'") == 1
 
 
 def test_bundles_outlive_the_pod_and_overlap_changes_nothing(namespace, klineage):
