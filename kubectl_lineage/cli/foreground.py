@@ -66,7 +66,8 @@ def running(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[
     former = {number: signal.signal(number, pass_on) for number in handled}
     try:
         try:
-            process = subprocess.Popen(command, env=environment, close_fds=False)
+            # Naming a folder rules out posix_spawn, which would leave two signals ignored in the command.
+            process = subprocess.Popen(command, env=environment, close_fds=False, cwd=os.curdir)
         except OSError as error:
             raise LineageError(f"cannot run {command[0]}: {error.strerror}", exit_code=126) from None
         for number in early:

@@ -15,6 +15,8 @@ static const int64_t MILLISECOND = 1000000;
 // How long the recorder may take once the pod is being deleted, and how long it may show no sign of life.
 static const int64_t GRACE = 1800 * MILLISECOND, SILENCE = 10000 * MILLISECOND;
 
+enum { RECORDER_NICENESS = 5 };
+
 struct action {
   void *handler;
   unsigned long rest[3];
@@ -74,6 +76,7 @@ static void start_recorder(void) {
     SYS(setpgid, 0, init.recorder);  // Out of the workload's group, or a signal to that would arrive twice.
     return;
   }
+  SYS(setpriority, PRIO_PROCESS, 0, 20 - SYS(getpriority, PRIO_PROCESS, 0) + RECORDER_NICENESS);
   long log = SYS(fcntl, launch->log, F_DUPFD, 3), null = SYS(openat, AT_FDCWD, "/dev/null", O_RDWR);
   for (int fd = 0; fd < 3; fd++) SYS(dup3, null, fd, 0);
   SYS(dup3, log, 1, 0);

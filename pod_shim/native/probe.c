@@ -17,16 +17,32 @@ void set_scope(const char *text, bool whole_process) {
   if (whole_process) process_turn = turn;
 }
 
+// The shell that started `kubectl lineage run` opened these. A file that also takes standard error is a log of ours too.
+static void note_redirections(void) {
+  struct stat output, errors;
+  note_descriptor(0, READ, 0);
+  if (!SYS(fstat, 1, &output) && !SYS(fstat, 2, &errors) && output.st_ino != errors.st_ino)
+    note_descriptor(1, WRITE, output.st_size ? 0 : EMPTIED);
+}
+
 // musl passes constructors no arguments, but then there is no own_path either.
 __attribute__((constructor)) static void start(int argc, char **argv, char **env) {
   struct header *header = attach(env);
   if (!header) return;
-  if (!header->attached) header->attached = 1;
+  if (!header->attached && !atomic_exchange(&header->attached, 1)) note_redirections();
   note_libraries();
 }
 
 // AddressSanitizer refuses to start behind a preloaded library.
 EXPORT const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }
+
+// libc reads the clock without a system call.
+static int64_t time_of_day(void) {
+  static int (*read_clock)(clockid_t, struct timespec *);
+  struct timespec time;
+  if (!read_clock) read_clock = find_next("clock_gettime");
+  return read_clock && !read_clock(CLOCK_REALTIME, &time) ? nanoseconds(time) : now(CLOCK_REALTIME);
+}
 
 static void describe(struct entry *entry, const struct stat *status) {
   entry->device = status->st_dev;
@@ -44,7 +60,7 @@ static struct entry *draft(const char *name, const char *second, const struct st
   append(append(append(entry->text, in_scope) + 1, name) + 1, second);
   entry->text_size = text_size;
   entry->flags = flags | (status && status->st_nlink > 1 ? LINKED : 0);
-  entry->at = now(CLOCK_REALTIME);
+  entry->at = time_of_day();
   if (status) describe(entry, status);
   return entry;
 }

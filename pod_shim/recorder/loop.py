@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 ENDED, WORK_DONE = signal.SIGUSR1, signal.SIGUSR2
 SIGNALS = {ENDED, WORK_DONE, signal.SIGTERM}  # The parent has blocked them all.
-BUSY_POLL, IDLE_POLL = 0.02, 0.25
+BUSY_POLL, IDLE_POLL = 0.02, 0.7
 GRACE = 1.2  # Seconds for hashing once the pod is being deleted.
 FIRST_WORDS = 0.2  # Seconds after SIGTERM at which all that is known leaves, hashed or not.
 
@@ -59,7 +59,7 @@ class Recorder:
             self._step()
             self._send_in_time()
             busy = tail != self._tail or self._workers.busy or self._files.busy or other_work
-            pause = BUSY_POLL if busy else min(pause * 1.5, IDLE_POLL)
+            pause = BUSY_POLL if busy else min(pause * 1.1, IDLE_POLL)
             self._sleep(0 if self._can_read() else pause)
         return code - 1
 
@@ -139,9 +139,9 @@ class Recorder:
 
     def _read_journal(self, ended: bool) -> bool:
         journal = self._journal
-        self._inputs.hurried = self._full() and journal.unread(self._tail) > layout.MAX_BACKLOG // 2
+        self._inputs.hurried = self._workers.full and journal.unread(self._tail) > layout.MAX_BACKLOG // 2
         for _ in range(4):
-            if journal.unread(self._tail) and (self._inputs.hurried or not self._full()):
+            if journal.unread(self._tail) and not self._watcher.full and (self._inputs.hurried or not self._full()):
                 for event in journal.read(self._tail, patient=not ended):
                     self._handle(event)
         for event in journal.read_late():
@@ -158,11 +158,16 @@ class Recorder:
         if event.scope:
             event = self._notes.rescope(event)
         self._handlers[event.kind](event)
+        if b"/botocore/data/s3/" in event.name and event.kind == layout.READ and self._config.hooks:
+            self._notes.package_file_read(event.name)
 
     def _give_up(self) -> None:
         self._workers.abandon()
         self._inputs.give_up()
         while self._journal.unread(self._tail):
+            if self._watcher.full:
+                self._sender.gap("HashTimeout", "time ran out before all outputs were listed: see --hash-timeout")
+                break
             for event in self._journal.read(self._tail, patient=False):
                 self._handle(event)
             self._sender.send_full_frames()

@@ -54,6 +54,7 @@ class Notes:
         self._scope = ""  # Of the note being added.
         self._hashing: dict[Done, str] = {}
         self._untraced = False
+        self._expects_hook = True
 
     @property
     def busy(self) -> bool:
@@ -71,7 +72,7 @@ class Notes:
             if not self._objects:
                 from pod_shim.recorder.objects import Objects
 
-                self._objects = Objects(self._sender.record, self._hash_file)
+                self._objects = Objects(self._sender.record, self._hash_file, self._sender)
             self._objects.add(event.scope, event.at, payload)
             self._sender.expect(event.scope)
         elif kind == b"ray":
@@ -80,12 +81,21 @@ class Notes:
 
                 self._scopes = Scopes(self._sender.record)
             self._scopes.add(event.scope, event.at, payload)
+        elif kind == b"hooked":
+            self._expects_hook &= payload != b"botocore"
         elif kind == b"failed":
             self._sender.gap("HookFailed", f"calls are not recorded for {payload.decode(errors='replace')}")
 
     def untraced(self, event: Event) -> None:
         self._untraced = True
         report_untraced(self._sender, event.name, _OBSTACLES[event.second])
+
+    def package_file_read(self, path: bytes) -> None:
+        """botocore reads this description as it makes an S3 client. The AWS CLI 2 has a copy that hooks never reach."""
+        is_description = b"/service-2.json" in path and not path.endswith(b"extras.json")
+        if is_description and ((self._expects_hook and b"-packages/botocore/" in path) or b"/awscli/botocore/" in path):
+            message = "an S3 client ran without the hooks, as under python -I or in the AWS CLI 2; see --s3-proxy"
+            self._sender.gap("S3NotTraced", message)
 
     def nothing_attached(self) -> None:
         if not self._untraced:

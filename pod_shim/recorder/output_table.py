@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pod_shim.journal import Stamp
     from pod_shim.recorder.shelf import Shelf
 
-MAX_IN_MEMORY = 24_000
+MAX_IN_MEMORY = 16_000
 
 
 class Output:

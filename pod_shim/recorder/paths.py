@@ -30,17 +30,16 @@ _NOISE_FOLDERS = _words("""
     /.cache/pip/ /.cache/uv/ /.cache/matplotlib/ /.cache/fontconfig/ /.nv/ComputeCache/ /.triton/ /torchinductor_
     /torchelastic_ /pymp- /joblib_memmapping_folder_ /.lineage/ /.locks/ /ray/session_latest/
 """)
-_NOISE_NAMES = _words(
-    "pyvenv.cfg ray_current_cluster prom_metrics_service_discovery tmp_prom_metrics .nfs0 .fuse_hidden"
-)
+_NOISE_NAMES = _words("""
+    pyvenv.cfg ray_current_cluster prom_metrics_service_discovery tmp_prom_metrics .nfs0 .fuse_hidden
+""")
 _SHARED_MEMORY = _words("torch_ sem. psm_ pym- nccl- plasma cuda.shm __KMP_ vader_segment sm_segment ucx_ open_mpi")
-_RAY_SESSION = (
-    rb"/session_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_\d+_\d+/(?!runtime_resources/(working_dir|py_modules)_files/[^/]+/)"
-)
+# All of Ray's session folder but the user's own code, in which tasks also start.
+_RAY_SESSION = rb"/session_\d{4}[\d_-]{16,}/(?!runtime_resources/(working_dir|py_modules)_files/[^/]+/)"
 
-_SECRET_FOLDERS = _words(
-    "/run/secrets/ /.ssh/ /.aws/ /.azure/ /.kube/ /.docker/ /.gnupg/ /.config/gcloud/ /.config/gh/"
-)
+_SECRET_FOLDERS = _words("""
+    /run/secrets/ /.ssh/ /.aws/ /.azure/ /.kube/ /.docker/ /.gnupg/ /.config/gcloud/ /.config/gh/
+""")
 _SECRET_ENDINGS = _words("""
     /.netrc /_netrc /.git-credentials /.pypirc /.npmrc /.pgpass /.s3cfg /.passwd-s3fs /.boto /.vault-token /.env
     /.env.local /.databrickscfg /huggingface/token /huggingface/stored_tokens /kaggle.json /rclone.conf /credentials
@@ -54,6 +53,7 @@ _SECRET_VARIABLES = """
 # The kubelet keeps a ConfigMap's or Secret's files in a folder named for the time of its last update.
 _KUBELET_FOLDER = rb"/\.\.\d{4}(_\d\d){5}\.\d+(?=/)"
 _BUCKET_SCHEMES = ("s3:", "gs:", "az:", "wasbs:")
+_PACKAGE = SHIM_DIR if __file__.startswith(SHIM_DIR) else os.path.realpath(f"{__file__}/../..")
 _KEPT, _LEFT_OUT, _SECRET = range(3)
 
 
@@ -88,7 +88,7 @@ class Paths:
         self._secret_files = {folder[:-1] for folder in self._secrets}
         self._volumes = _folders(path for path, _ in config.mounts)
         self._buckets = _folders(path for path, uri in config.mounts if uri.startswith(_BUCKET_SCHEMES))
-        self._ours = _folders(filter(None, [config.bundle_dir, os.path.realpath(f"{__file__}/../../hooks")]))
+        self._ours = _folders(filter(None, [config.bundle_dir, _PACKAGE]))
         self._system = _SYSTEM
         self._verdicts: dict[bytes, int] = {}
         self._file_systems: dict[int, bytes] = {}

@@ -60,12 +60,8 @@ class Sender:
         self._count(scope, result)
 
     def record(self, record: Record) -> None:
-        if record["t"] == "object" and record["side"] == "in" and self.over_budget:
-            uri = record["uri"].encode(errors="surrogateescape")
-            self.roll_up(record["scope"], uri, record["size"] or 0, hashing.NOT_YET)
-        else:
-            self._records.append(record)
-            self._count(record["scope"] if record["t"] == "object" else "", b"")
+        self._records.append(record)
+        self._count(record["scope"] if record["t"] == "object" else "", b"")
 
     def expect(self, scope: str) -> None:
         """A record is being put together elsewhere, and will be here before the next flush."""
@@ -78,7 +74,9 @@ class Sender:
             self.record({"t": "gap", "reason": reason, "message": message[:1000]})
 
     def send_full_frames(self) -> None:
-        if len(self._files) >= 8 * self._rows_a_frame:
+        if len(self._records) > 1000:
+            self._send(whole=True)
+        elif len(self._files) >= 8 * self._rows_a_frame:
             self._send(whole=False)
 
     def flush(self, last: Record | None = None) -> None:
@@ -124,7 +122,7 @@ class Sender:
             if size <= self._limit:
                 break
             if count <= 1:
-                self._records.insert(len(records[:1]), _TOO_LARGE)
+                self._records.insert(0 if rows else 1, _TOO_LARGE)  # In its place.
                 return 1
             count = max(min(count * self._limit // size, count - 1), 1)
         if count >= self._rows_a_frame or count < len(rows):

@@ -24,7 +24,7 @@ QUIET = 0.5  # Seconds. Most scratch files are gone by then.
 SOON = 0.03  # For a file renamed into place. Longer than a tick of the clock that stamps files.
 OPEN_BYTES_A_SECOND = 50e6  # Spend at most a few percent of the time on hashing a file that may yet grow.
 ROUND = 2000
-MAX_OWED = 16_000  # Beyond this, further outputs wait in the journal and take no memory.
+MAX_OWED = 10_000  # Beyond this, further outputs wait in the journal and take no memory.
 GONE = "gone"
 
 
@@ -257,7 +257,8 @@ class Watcher:
 
     def _settle(self, output: Output) -> None:
         if output.open:
-            self._look_in(output, max(1.0, len(self._schedule) / 100))
+            unchanged_for = (time.time_ns() - output.seen_at) / 1e9
+            self._look_in(output, max(min(unchanged_for / 2, 2), QUIET, len(self._schedule) / 100))
         else:
             output.closed, output.mapped = True, False
         if not (output.open and self.ended):

@@ -24,6 +24,7 @@ class Trigger:
                     with open(HERE + "/pod_shim.flat.py", "rb") as finder:
                         exec(finder.read(), {})
             __import__("pod_shim.hooks." + HOOKS.pop(name), fromlist=["install"]).install()
+            os.access("\x01lineagenhooked " + name, 0)
             return sys.modules["pod_shim.hooks"]._Patcher.find_spec(name, path, target)
         except Exception:
             os.access("\x01lineagenfailed " + name, 0)
@@ -32,6 +33,9 @@ class Trigger:
 
 sys.path[:] = [entry for entry in sys.path if entry != HERE]
 if sys.version_info >= (3, 8):  # noqa: UP036
+    theirs = [entry for entry in os.environ.pop("PYTHONPATH", HERE).split(":") if entry != HERE]
+    if theirs:  # The probe puts ours back for each child.
+        os.environ["PYTHONPATH"] = ":".join(theirs)
     sys.meta_path.insert(0, Trigger())  # type: ignore[arg-type]
 ours = sys._lineage_site = sys.modules.pop("sitecustomize")  # type: ignore[attr-defined]  # Python 2 would empty it.
 try:
