@@ -7,6 +7,7 @@ real kubelet does a second or two after its process has exited.
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -35,9 +36,14 @@ while len(os.listdir("/data")) < %d:
 
 def measured(process):
     """Waits for it. Returns when it ended, its CPU seconds and its peak memory."""
-    _, status, usage = os.wait4(process.pid, 0)
+    peak = 0  # Not ru_maxrss, which counts what this process held when it forked.
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        if found := re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+            peak = int(found[1])
+        time.sleep(0.02)
+    _, status, usage = ended
     assert os.waitstatus_to_exitcode(status) == 0
-    return time.monotonic(), f"{usage.ru_utime + usage.ru_stime:.1f} s", f"{usage.ru_maxrss // 1024} MiB"
+    return time.monotonic(), f"{usage.ru_utime + usage.ru_stime:.1f} s", f"{peak // 1024} MiB"
 
 
 def start(plugin, *arguments):
