@@ -91,11 +91,13 @@ def dispatch(argv: list[str]) -> None:
     name = "version" if argv[0] == "--version" else argv[0]
     command, kubectl_flags = load_command(name)
     ours, theirs = [*leading, *argv[1:]], None
-    if kubectl_flags:
+    if kubectl_flags or name in SECTIONS["Ask"]:
         options = [parameter for parameter in command.params if parameter.param_type_name == "option"]
         switches = {flag for option in options if option.is_flag for flag in (*option.opts, *option.secondary_opts)}
         with_value = {flag for option in options if not option.is_flag for flag in option.opts}
-        ours, theirs = split(ours, kubectl_flags, {*switches, "-h", "--help"}, with_value)
+        ours, theirs = split(ours, kubectl_flags or GLOBAL_FLAGS, {*switches, "-h", "--help"}, with_value)
+        if not kubectl_flags:  # The store needs no connection, but shell aliases add these flags to every command.
+            ours += [*theirs.words, "--", *theirs.command]
     command.main(ours, prog_name=f"kubectl lineage {name}", obj=theirs)
 
 

@@ -57,3 +57,8 @@ def test_kubectl_completes_commands_and_flags(klineage, tmp_path):
     assert complete("apply", "--det") == ["--detach", ":4"]
     assert complete("apply", "--server-s") == ["--server-side", ":4"]
     assert complete("trace", "") == [":0"]
+
+
+def test_questions_accept_the_connection_flags_that_aliases_add(lineage):
+    assert lineage.json("--context", "prod", "runs", "--kubeconfig=elsewhere", "-n", "team") == {"items": []}
+    assert "No such option" in lineage("runs", "--contxet", "prod", code=2).stderr
