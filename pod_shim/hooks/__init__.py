@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 # The probe takes access() of such a name as a message. Without the probe it is a file that does not exist.
 _MESSAGE = b"\x01lineage"
+UNRECORDED_SCOPE = "-"  # The files that are used in this scope are no lineage.
 
 
 def note(kind: str, payload: bytes) -> None:

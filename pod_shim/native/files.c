@@ -11,7 +11,7 @@ typedef const char *text;
 #define OPEN(folder, path, flags, call)                \
   ({                                                   \
     bool created = would_create(folder, path, flags); \
-    note_open(call, flags, created);                   \
+    note_open(call, (int)(folder) == AT_FDCWD ? path : NULL, flags, created);                   \
   })
 #define CHANGE(kind, flags, call, ...)                        \
   ({                                                          \
@@ -37,7 +37,7 @@ WRAP_OPENAT(__openat64_2)
 
 // These take up to three arguments, and always return a new or emptied file.
 #define WRAP_CREATE(name) \
-  WRAP(int, name, (text path, int one, int two)) { return note_open(NEXT(name)(path, one, two), O_WRONLY | O_EXCL, true); }
+  WRAP(int, name, (text path, int one, int two)) { return note_open(NEXT(name)(path, one, two), path, O_WRONLY | O_EXCL, true); }
 WITH_64(WRAP_CREATE, creat)
 WITH_64(WRAP_CREATE, mkstemp)
 WITH_64(WRAP_CREATE, mkostemp)
@@ -59,7 +59,7 @@ static int stream_flags(text mode) {
     int flags = stream_flags(mode);                                          \
     bool created = would_create(AT_FDCWD, path, flags);                      \
     FILE *stream = NEXT(name)(path, mode, reused);                           \
-    if (stream && journal()) note_open(stream->_fileno, flags, created);     \
+    if (stream && journal()) note_open(stream->_fileno, path, flags, created);     \
     return stream;                                                           \
   }
 WITH_64(WRAP_FOPEN, fopen)
@@ -113,6 +113,18 @@ WRAP(int, linkat, (int folder, text path, int to_folder, text to, int flags)) {
   return LINKING(folder, path, to_folder, to, flags, NEXT(linkat)(folder, path, to_folder, to, flags));
 }
 
+static int count_link(int result) {
+  struct header *header = journal();
+  if (header) header->links++;
+  return result;
+}
+
+WRAP(int, symlink, (text target, text path)) { return count_link(NEXT(symlink)(target, path)); }
+
+WRAP(int, symlinkat, (text target, int folder, text path)) {
+  return count_link(NEXT(symlinkat)(target, folder, path));
+}
+
 WRAP(int, unlink, (text path)) { return REMOVING(AT_FDCWD, path, NEXT(unlink)(path)); }
 WRAP(int, remove, (text path)) { return REMOVING(AT_FDCWD, path, NEXT(remove)(path)); }
 
@@ -159,7 +171,7 @@ EXPORT long wrap_syscall(long number, long a, long b, long c, long d, long e, lo
   switch (number) {
 #ifdef SYS_open
     case SYS_open: return OPEN(AT_FDCWD, (text)a, b, CALL);
-    case SYS_creat: return note_open(CALL, O_WRONLY, true);
+    case SYS_creat: return note_open(CALL, NULL, O_WRONLY, true);
     case SYS_rename: return RENAMING(AT_FDCWD, (text)a, AT_FDCWD, (text)b, 0, CALL);
     case SYS_link: return LINKING(AT_FDCWD, (text)a, AT_FDCWD, (text)b, 0, CALL);
     case SYS_unlink: return REMOVING(AT_FDCWD, (text)a, CALL);

@@ -124,17 +124,50 @@ static uint64_t mix_text(uint64_t hash, const char *text) {
   return mix(hash, 0);
 }
 
+// The key of `name`'s folder, for the table of those that were seen to be reached by no symbolic link.
+static uint64_t folder_key(const char *name) {
+  struct header *header = journal();
+  uint64_t hash = header ? ~header->links : 0, key = 0;
+  for (; *name; name++) {
+    hash = hash * 1099511628211 ^ *name;
+    if (*name == '/') key = hash;
+  }
+  return mix(mix(0, key), 0);
+}
+
+// Asking /proc costs more than the open itself did. In a known folder, a path that is no link needs no resolving.
+// On a network file system the second look-up could be a round trip, so this is for local disks.
+static bool is_resolved(const char *path, const struct stat *status, char name[MAX_PATH]) {
+  if (!path || !(status->st_dev & 0xfff00)) return false;
+  char *end = name;
+  if (*path != '/') {
+    long size = SYS(getcwd, name, MAX_PATH);
+    if (size < 2) return false;
+    end = append(name + size - (size == 2 ? 2 : 1), "/");
+    path = after(path, "./") ?: path;
+  }
+  if (end + length(path) >= name + MAX_PATH) return false;
+  append(end, path);
+  if (!seen(folder_key(name), false)) return false;
+  if (end == name) return SYS(readlinkat, AT_FDCWD, name, &(char){0}, 1) == -EINVAL;
+  struct stat named;  // Another thread may have changed the working folder.
+  return !SYS(newfstatat, AT_FDCWD, name, &named, AT_SYMLINK_NOFOLLOW) && named.st_ino == status->st_ino;
+}
+
 // Rust's tempfile crate renames by a system call of its own. So new files are asked their name again when closed.
 static uint32_t new_names[4096];  // Hashes, by descriptor. A stale one costs only a needless entry.
 
 // A read is noted once for each version of a file and scope, so later epochs cost one fstat and add nothing.
-static void note_file(int fd, const struct stat *status, enum kind kind, int flags) {
+static void note_file(int fd, const char *path, const struct stat *status, enum kind kind, int flags) {
   char name[MAX_PATH];
   uint64_t key = mix(mix(mix(1, status->st_dev), status->st_ino), status->st_size);
   key = mix_text(mix(mix(key, nanoseconds(status->st_mtim)), nanoseconds(status->st_ctim)), scope());
   bool one_name = status->st_nlink <= 1;
   if (kind == READ && one_name && seen(key, false)) return;
-  if (!resolve(fd, name)) return;
+  if (!is_resolved(path, status, name)) {
+    if (!resolve(fd, name)) return;
+    if (path) seen(folder_key(name), true);
+  }
   if (!one_name) key = mix_text(key, name);
   if (kind == READ && !one_name && seen(key, false)) return;
   if (fd < (int)COUNT(new_names) && (kind == MOVED || flags & EMPTIED)) {
@@ -152,7 +185,7 @@ static bool is_named_file(int fd, struct stat *status) {
 
 void note_descriptor(int fd, enum kind kind, int flags) {
   struct stat status;
-  if (journal() && is_named_file(fd, &status)) note_file(fd, &status, kind, flags);
+  if (journal() && is_named_file(fd, &status)) note_file(fd, NULL, &status, kind, flags);
 }
 
 void note_close(int fd) {
@@ -189,14 +222,14 @@ static bool repeats_trial(const struct stat *status, int flags) {
   return repeats;
 }
 
-int note_open(int fd, int flags, bool created) {
+int note_open(int fd, const char *path, int flags, bool created) {
   struct stat status;
   if (fd < 0 || flags & (O_PATH | O_DIRECTORY) || !journal() || !is_named_file(fd, &status)) return fd;
   int unread = repeats_trial(&status, flags) ? UNREAD : 0;
   if (flags & (O_ACCMODE | O_TRUNC) || created)
-    note_file(fd, &status, WRITE, write_flags(flags, created) | unread);
+    note_file(fd, path, &status, WRITE, write_flags(flags, created) | unread);
   else
-    note_file(fd, &status, READ, 0);
+    note_file(fd, path, &status, READ, 0);
   if (!(flags & O_EXCL) && fd < (int)COUNT(new_names) && new_names[fd]) new_names[fd] = 0;
   return fd;
 }
@@ -239,6 +272,7 @@ struct change begin_change(enum kind kind, int folder, const char *path, bool fo
     if (kind == REMOVE) wait_for_recorder(header, status.st_ino);
     if (!target_error) wait_for_recorder(header, target.st_ino);
     int flags = S_ISREG(status.st_mode) ? 0 : S_ISDIR(status.st_mode) ? DIRECTORY : SPECIAL;
+    if (flags) header->links++;
     change.entry = draft(kind == LINK && !status.st_nlink ? "" : name, to_name, &status, flags);
     if (change.entry) change.entry->changed_before = change.entry->changed;
   }

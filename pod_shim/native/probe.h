@@ -34,7 +34,7 @@ const char *scope(void);
 void set_scope(const char *text, bool whole_process);
 void note_text(enum kind, const char *text, const char *detail);
 bool would_create(int folder, const char *path, int flags);
-int note_open(int fd, int flags, bool created);
+int note_open(int fd, const char *path, int flags, bool created);  // `path` is optional, and from the working folder.
 void note_close(int fd);
 void note_descriptor(int fd, enum kind, int flags);
 void note_path(int folder, const char *path, enum kind, int flags);

@@ -8,6 +8,7 @@ import time
 from typing import TYPE_CHECKING, Callable, Mapping
 
 from pod_shim import journal as layout
+from pod_shim.hooks import UNRECORDED_SCOPE
 from pod_shim.journal import Event, Journal
 from pod_shim.recorder.files import Files
 from pod_shim.recorder.hashing import Hasher
@@ -155,6 +156,8 @@ class Recorder:
         return not journal.unread(self._tail)
 
     def _handle(self, event: Event) -> None:
+        if event.scope == UNRECORDED_SCOPE and event.kind != layout.NOTE:
+            return
         if event.scope:
             event = self._notes.rescope(event)
         self._handlers[event.kind](event)

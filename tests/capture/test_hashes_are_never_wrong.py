@@ -111,6 +111,13 @@ def test_renames_that_bypass_libc_are_followed(lineage, tmp_path):
     assert (hashes(recorded.outputs), recorded.inputs, recorded.gaps) == (snapshot(lineage.cwd), {}, [])
 
 
+def test_a_folder_that_becomes_a_link_is_resolved_anew(lineage):
+    write_files(lineage.cwd, {"data/a": "A", "data/b": "B", "v2/c": "C", "v2/d": "D"})
+    (lineage.cwd / "data/link").symlink_to("../v2/c")
+    recorded = record(lineage, ["sh", "-c", "cat data/a ./data/b data/link; rm -r data; ln -s v2 data; cat data/d"])
+    assert set(recorded.inputs) == {"data/a", "data/b", "v2/c", "v2/d"}
+
+
 def test_names_may_hold_any_bytes(lineage):
     names = [
         b"line\nbreak",
