@@ -23,7 +23,7 @@ LARGEST_FILE = 16 << 20
 _CHECKED_BYTES = 64 << 10
 _RUNTIME_KINDS = ("TrainingRuntime", "ClusterTrainingRuntime")
 _NEEDED_KINDS = {*_RUNTIME_KINDS, *(row.kind for row in KINDS)}
-_SEPARATOR = re.compile(r"^---(.*)\n", re.MULTILINE)
+_SEPARATOR = re.compile(r"^---(.*)\n\ufeff?", re.MULTILINE)  # Files that were joined each bring a BOM.
 _JSON_OPENING = re.compile(r"[ \t\r\n]*(?=\{)")
 _STRICT_JSON = json.JSONDecoder(parse_constant=int)  # Which refuses NaN and Infinity.
 _SPACE = re.compile(r"[ \t\r\n]*")

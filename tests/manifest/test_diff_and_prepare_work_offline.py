@@ -56,6 +56,12 @@ def test_the_items_of_a_typed_list_need_no_kind(lineage):
     assert names_in(lineage("diff", "-f", "-", stdin=listed)) == ["a", "b"]
 
 
+def test_files_that_were_joined_may_each_have_a_byte_order_mark(lineage):
+    joined = "---\n".join(["\ufeff" + JOB] * 2)
+    assert len(names_in(lineage("diff", "-f", "-", stdin=joined))) == 2
+    assert is_subsequence(joined, lineage("prepare", "-f", "-", stdin=joined).stdout)
+
+
 def test_files_are_found_as_kubectl_finds_them(lineage):
     files = ["d/b.yaml", "d/.a.yml", "d/c.json", "d/skipped.YAML", "d/notes.txt", "d/bb/deep.yaml", "x,y.conf"]
     write(lineage, {name: json.dumps(job(name, "")) for name in files})
