@@ -8,7 +8,7 @@ from kubectl_lineage.cli.operating import connection_flags, duration_option
 from kubectl_lineage.cluster.arguments import GLOBAL_FLAGS
 from kubectl_lineage.views.text import note
 
-KUBECTL_FLAGS = GLOBAL_FLAGS
+KUBECTL_FLAGS = GLOBAL_FLAGS | {"dry-run": False}  # For kubectl's spelling, --dry-run=client.
 
 
 def command(
@@ -25,6 +25,7 @@ def command(
     from kubectl_lineage.cluster.api import Api
     from kubectl_lineage.cluster.gc import find_unused, remove
 
+    dry_run = dry_run or context.obj.last("dry-run") not in (None, "none", "false")
     api = Api(connection_flags(context))
     unused = find_unused(api, None if all_namespaces else api.namespace, min_age)
     for leftover in unused:

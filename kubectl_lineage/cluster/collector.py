@@ -32,8 +32,6 @@ class CollectorError(LineageError):
 class HeldRun(NamedTuple):
     label: str
     workload: str  # As in RecorderConfig.
-    first_received: float  # Seconds since the epoch.
-    last_received: float
 
 
 def find_collector(api: Api, namespace: str | None = None) -> Collector | None:

@@ -16,7 +16,7 @@ from kubectl_lineage.manifest.kinds import SKIP_ANNOTATION
 from kubectl_lineage.manifest.security import security_beside
 
 _PATIENCE = 30  # Seconds. An image that is still being pulled by then is taken to be good.
-_INHERITED = ("nodeSelector", "tolerations", "imagePullSecrets", "serviceAccountName", "securityContext")
+_INHERITED = ("nodeName", "nodeSelector", "tolerations", "imagePullSecrets", "serviceAccountName", "securityContext")
 _STARTING = (None, "ContainerCreating", "PodInitializing")
 _SMALL = {"cpu": "100m", "memory": "64Mi"}
 

@@ -8,6 +8,7 @@ import hashlib
 import json
 import logging
 import re
+import secrets
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +49,7 @@ class Limits:
     max_rate: int  # Frames a second, for each namespace.
     max_storage: int
     max_namespace_storage: int
+    is_ephemeral: bool  # Whether the database may be gone after a restart.
 
 
 class CollectorService:
@@ -55,6 +57,7 @@ class CollectorService:
         self._api, self._database, self._signer, self._tls_dir, self._limits = api, database, signer, tls_dir, limits
         self._intake = Intake(database, limits.max_storage, limits.max_namespace_storage)
         self._frame_rate, self._check_rate = RateLimit(limits.max_rate), RateLimit(_CHECKS_A_SECOND)
+        self._incarnation = secrets.token_hex(8)  # When pods see it change, they send their frames again.
 
     def app(self) -> Starlette:
         users = "/v1/namespaces/{namespace}"
@@ -99,7 +102,7 @@ class CollectorService:
         lines = b"".join(map(to_line, frames))
         await self._intake.store(Batch(session.namespace, session.label, session.workload, pod, lines))
         _FRAMES.inc(len(frames))
-        return Response(status_code=204)
+        return PlainTextResponse(self._incarnation, 202) if self._limits.is_ephemeral else Response(status_code=204)
 
     async def _renew(self, request: Request) -> Response:
         """An expired token alone renews nothing: it must come with the identity of a live pod in its namespace."""

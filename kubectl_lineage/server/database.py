@@ -110,9 +110,9 @@ class Database:
             lines = sql.select(_batches.c.lines).where(*wanted, _batches.c.position <= last).order_by("position")
             return last, b"".join(connection.scalars(lines))
 
-    def runs(self, namespace: str, name: str) -> list[tuple[str, str, float, float]]:
+    def runs(self, namespace: str, name: str) -> list[tuple[str, str]]:
         """Those of a workload with this name, or of one that generated it, newest first."""
-        columns = _runs.c.label, _runs.c.workload, _runs.c.first_received, _runs.c.last_received
+        columns = _runs.c.label, _runs.c.workload
         query = sql.select(*columns).where(_runs.c.namespace == namespace).order_by(_runs.c.first_received.desc())
         with self._engine.connect() as connection:
 
@@ -126,16 +126,23 @@ class Database:
             return [tuple(run) for run in connection.execute(query).all() if matches(run.label, run.workload)]
 
     def expire(self, retention: float) -> Counter[str]:
-        """Deletes what is older, and returns the bytes that each namespace still holds."""
+        """Deletes runs that have been silent this long, and returns the bytes that each namespace still holds.
+
+        A run goes whole, so that long training keeps its inputs. A CronJob is never silent, so its frames go by age.
+        """
         oldest = time.time() - retention
+        is_under_way = sql.exists().where(
+            _runs.c.namespace == _batches.c.namespace,
+            _runs.c.label == _batches.c.label,
+            _runs.c.last_received >= oldest,
+            ~_runs.c.workload.contains(" CronJob "),
+        )
         with self._engine.begin() as connection:
-            connection.execute(_batches.delete().where(_batches.c.received < oldest))
+            connection.execute(_batches.delete().where(_batches.c.received < oldest, ~is_under_way))
             connection.execute(_runs.delete().where(_runs.c.last_received < oldest))
-        usage = sql.select(_batches.c.namespace, sql.func.sum(_batches.c.size)).where(_batches.c.received >= oldest)
+        usage = sql.select(_batches.c.namespace, sql.func.sum(_batches.c.size)).group_by("namespace")
         with self._engine.connect() as connection:
-            return Counter(
-                {namespace: int(size) for namespace, size in connection.execute(usage.group_by("namespace"))}
-            )
+            return Counter({namespace: int(size) for namespace, size in connection.execute(usage)})
 
     def ping(self) -> None:
         with self._engine.connect() as connection:

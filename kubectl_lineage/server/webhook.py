@@ -9,6 +9,7 @@ import json
 import logging
 import secrets
 from dataclasses import replace
+from functools import partial
 
 from prometheus_client import Counter, Histogram
 from starlette.applications import Starlette
@@ -18,11 +19,12 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from kubectl_lineage.cluster.api import Api, Object
+from kubectl_lineage.cluster.preflight import refusal_of_rewrite
 from kubectl_lineage.cluster.trainjobs import installed_runtime, installed_schema
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.manifest.fields import find, items_at
 from kubectl_lineage.manifest.injection import Injection, injection_for
-from kubectl_lineage.manifest.kinds import CRON_JOB, POD, TRAIN_JOB, Kind, find_kind, kind_of, name_of, reference
+from kubectl_lineage.manifest.kinds import CRON_JOB, POD, TRAIN_JOB, Kind, description, find_kind, kind_of, reference
 from kubectl_lineage.manifest.objects import session_secret_name
 from kubectl_lineage.manifest.patch import json_patch
 from kubectl_lineage.manifest.pods import opts_out
@@ -30,6 +32,7 @@ from kubectl_lineage.manifest.rewrite import Rewrite, injection_of, rewrite
 from kubectl_lineage.manifest.trainjob import runtime_reference
 from kubectl_lineage.server.limits import read_body
 from kubectl_lineage.server.provisioning import Provisioner, Sessions
+from kubectl_lineage.server.routine import Routine
 from kubectl_lineage.server.serving import HEALTH_ROUTE
 from kubectl_lineage.server.updates import restored
 from kubectl_lineage.settings import Settings
@@ -45,6 +48,7 @@ class Webhook:
         self._api, self._base, self._path_secret = api, injection_for(settings), path_secret
         self._collector = sessions.url if sessions else ""
         self._provisioner = Provisioner(api, sessions, needs_key=not settings.public_key)
+        self._trying = Routine(repeat_after=3)
 
     def app(self) -> Starlette:
         return Starlette(routes=[Route("/mutate/{secret}", self._review, methods=["POST"]), HEALTH_ROUTE])
@@ -86,11 +90,19 @@ class Webhook:
         if present or opts_out(workload) or (old and kind is not CRON_JOB):
             return None
         label = secrets.token_hex(6)
-        result = rewrite(workload, await self._completed(self._injection(label), workload, namespace))
-        if result.changed and not asked.get("dryRun"):
-            about = f"{workload['apiVersion']} {kind.kind} {name_of(workload)}"
-            await self._provisioner.provide(namespace, label, about)
-        return result
+        injection = await self._completed(self._injection(label), workload, namespace)
+        result = rewrite(workload, injection)
+        if not result.changed:
+            return result
+        await self._trying.run(f"{namespace}/{kind.resource}", partial(self._try, kind, namespace, result, injection))
+        if asked.get("dryRun"):
+            return result
+        notices = await self._provisioner.provide(namespace, label, description(workload))
+        return replace(result, notices=(*result.notices, *notices))
+
+    def _try(self, kind: Kind, namespace: str, result: Rewrite, injection: Injection) -> None:
+        if reason := refusal_of_rewrite(self._api, kind, namespace, result, injection):
+            raise LineageError(reason)
 
     def _injection(self, label: str) -> Injection:
         config = self._base.config._replace(label=label, collector=self._collector)

@@ -23,17 +23,21 @@ class CollectorClient:
         self._token = ""
         self._connection: HTTPSConnection | None = None
 
-    def deliver(self, frames: list[bytes]) -> None:
+    def deliver(self, frames: list[bytes]) -> str | None:
+        """Returns the collector's name for its storage, if that does not last."""
         body = b"".join(map(to_line, frames))
-        status, _ = self._post("/v1/frames", body, {POD_HEADER: self._pod_name})
+        status, answer = self._post("/v1/frames", body, {POD_HEADER: self._pod_name})
         if status == 403:
             self._renew()
-            status, _ = self._post("/v1/frames", body, {POD_HEADER: self._pod_name})
+            status, answer = self._post("/v1/frames", body, {POD_HEADER: self._pod_name})
         if status == 413 and len(frames) > 1:
-            self.deliver(frames[: len(frames) // 2])
-            self.deliver(frames[len(frames) // 2 :])
-        elif status != 204:
+            first = self.deliver(frames[: len(frames) // 2])
+            if self.deliver(frames[len(frames) // 2 :]) != first:
+                raise ConnectionError("the collector was replaced")
+            return first
+        if status not in (202, 204):
             raise ConnectionError(f"the collector answered {status}")
+        return answer.decode() or None
 
     def _renew(self) -> None:
         self._token = ""  # The Secret may hold a newer one by now.

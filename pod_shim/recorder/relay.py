@@ -15,18 +15,27 @@ MAX_BATCH = 128  # Frames; about 400 KiB.
 MAX_BACKLOG = 2048  # Frames kept for a destination that is down; about 6 MiB.
 
 
+def _keep(kept: dict[bytes, None], frames: list[bytes]) -> None:
+    kept.update(dict.fromkeys(frames[: MAX_BACKLOG - len(kept)]))
+
+
 class Relay:
     """What `deliver` does not take in time goes to `fallback`.
 
     It is also offered again later: the log that took it may be deleted with the pod, and the collector may be back.
+
+    A destination with no lasting storage returns a name that changes when it loses what it held. Such frames go to
+    `fallback` as well, and are delivered again once the name changes.
     """
 
-    def __init__(self, deliver: Callable[[list[bytes]], None], fallback: Sink) -> None:
+    def __init__(self, deliver: Callable[[list[bytes]], str | None], fallback: Sink) -> None:
         self._deliver = deliver
         self._fallback = fallback
         self._changed = threading.Condition()
         self._waiting: dict[bytes, None] = {}  # Ordered sets. No sink has these frames yet.
         self._backlog: dict[bytes, None] = {}  # The fallback has these.
+        self._lent: dict[bytes, None] = {}  # The fallback has these, and so has `_holder`.
+        self._holder: str | None = None
         self._progress_at = 0.0
         self._failing = False
         self._closing = False
@@ -56,7 +65,7 @@ class Relay:
     def _fall_back(self) -> None:
         frames, self._waiting = list(self._waiting), {}
         if frames:
-            self._backlog.update(dict.fromkeys(frames[: MAX_BACKLOG - len(self._backlog)]))
+            _keep(self._backlog, frames)
             self._fallback.send(frames)
 
     def _deliver_all(self) -> None:
@@ -79,7 +88,7 @@ class Relay:
 
     def _attempt(self, batch: list[bytes]) -> bool:
         try:
-            self._deliver(batch)
+            holder = self._deliver(batch)
         except Exception:  # Even a missing `ssl` module only means that the next sink is needed.
             with self._changed:
                 self._failing = True
@@ -88,6 +97,12 @@ class Relay:
         with self._changed:
             self._failing = False
             self._progress_at = time.monotonic()
+            if holder != self._holder:
+                _keep(self._backlog, list(self._lent))
+                self._holder, self._lent = holder, {}
+            if holder:
+                _keep(self._lent, batch)
+                self._fallback.send([frame for frame in batch if frame in self._waiting])
             for frame in batch:
                 self._waiting.pop(frame, None)
                 self._backlog.pop(frame, None)

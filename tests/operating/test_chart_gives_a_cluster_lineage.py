@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import subprocess
 import time
 
 import pytest
@@ -33,10 +34,9 @@ open(f"/data/{name}.second", "w").write(name)
 @pytest.fixture(scope="module")
 def release(cluster, tmp_path_factory):
     with chart.release(cluster, tmp_path_factory.mktemp("release")) as release:
-        release.home.claim("frames")
         release.data = release.team.claim("data", {"input": "rows"})
         release.values = {
-            "collector": {"sessionLifetime": "3s", "persistence": {"existingClaim": "frames"}},
+            "collector": {"sessionLifetime": "3s", "persistence": {"enabled": False}},
             "gc": {"enabled": True, "minAge": "0s"},
             "rewrite": {"exclude": ["/data/*.go"], "hashBudget": 34359738368, "hooks": False},
         }
@@ -103,7 +103,6 @@ def test_plain_kubectl_is_recorded_past_the_session_the_pods_and_gc(release, nam
 
 
 def test_reading_takes_rights_in_the_namespace_and_the_chart_reads_no_secret(release, namespace):
-
     release.unlabelled.kubectl("create", "rolebinding", "neighbour", "--clusterrole=edit", "--user=neighbour")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", namespace.path)
@@ -122,12 +121,51 @@ def test_reading_takes_rights_in_the_namespace_and_the_chart_reads_no_secret(rel
         assert [right[-1] for right in rights if right[0] == "secrets"] == ["[create]"] * (part == "webhook")
 
 
+def test_the_webhook_may_create_workloads_only_as_a_dry_run(release, namespace):
+    command = [
+        "kubectl",
+        "run",
+        "thief",
+        "--image=x",
+        f"--as=system:serviceaccount:{release.home.name}:lineage-webhook",
+    ]
+    subprocess.run([*command, "--dry-run=server"], env=namespace.env, check=True)
+    assert "only as a dry run" in subprocess.run(command, env=namespace.env, capture_output=True, text=True).stderr
+
+
+def test_a_workload_that_a_policy_would_refuse_with_our_additions_runs_untraced(cluster, release):
+    namespace = release.strict
+    about = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": namespace.name}}
+    match = {
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace.name}},
+        "resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}],
+    }
+    rule = {"expression": "!object.spec.volumes.exists(volume, has(volume.emptyDir))", "message": "no emptyDir"}
+    policy = about | {"kind": "ValidatingAdmissionPolicy", "spec": {"matchConstraints": match, "validations": [rule]}}
+    bound = {"policyName": namespace.name, "validationActions": ["Deny"]}
+    cluster.apply(policy, about | {"kind": "ValidatingAdmissionPolicyBinding", "spec": bound})
+    try:
+        scratch = '--overrides={"spec": {"volumes": [{"name": "scratch", "emptyDir": {}}]}}'
+        eventually(lambda: not namespace.kubectl("run", "x", "--image=x", scratch, "--dry-run=server", check=False))
+        cluster.kubectl("label", "namespace", namespace.name, chart.OPT_IN)
+        manifest = json.dumps(job("plain", "print('trained')"))
+        applied = subprocess.run(
+            ["kubectl", "apply", "-f-"], input=manifest, env=namespace.env, capture_output=True, text=True
+        )
+        assert "no emptyDir" in applied.stderr
+        namespace.kubectl("wait", "job/plain", "--for=condition=Complete", "--timeout=200s")
+    finally:
+        cluster.kubectl("delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", namespace.name)
+
+
 def test_apply_finds_the_collector_and_loses_nothing_when_it_is_killed(release, namespace, klineage, new_machine):
+    """It has no volume, so the frames that it had acknowledged go with it."""
     before = release.metric("lineage_collector_frames_total")
     klineage("apply", "--detach", "-f-", stdin=json.dumps(two_steps("killed", ttlSecondsAfterFinished=0)))
     eventually(lambda: release.metric("lineage_collector_frames_total") > before)
     release.home.kubectl("delete", "pod", "--selector=app.kubernetes.io/component=collector", "--force")
     release.await_ready()
+    eventually(lambda: release.metric("lineage_collector_frames_total"))
     let_finish(release, "killed")
     await_deletion(namespace, "killed")
     elsewhere = new_machine()
@@ -212,21 +250,28 @@ def test_a_trainjob_is_instrumented_by_its_installed_schema_and_runtime(cluster,
             assert_survives_reapplying(namespace, json.dumps(trainjob), "trainjob/again")
 
 
-def test_an_upgrade_keeps_what_was_generated(release):
+def test_an_upgrade_to_a_volume_keeps_what_was_generated(release):
     def generated():
         return [release.home.get(f"secret/lineage-{name}")["data"] for name in ("tls", "signing", "admission")]
 
     before = generated()
-    release.install(**release.values)
+    release.home.claim("frames")
+    release.install(**release.values | {"collector": {"persistence": {"existingClaim": "frames"}}})
     assert generated() == before
 
 
-def test_two_replicas_share_postgresql_behind_a_supplied_certificate(cluster, tmp_path, lineage):
+def supply_certificate(release, folder):
+    write_certificate(folder, f"lineage-collector.{release.home.name}.svc")
+    pair = {name: (folder / name).read_text() for name in ("tls.crt", "tls.key")}
+    release.home.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "ours"}, "stringData": pair})
+    return pair["tls.crt"]
+
+
+def test_two_replicas_share_postgresql_behind_a_supplied_certificate_that_rotates(cluster, tmp_path, lineage):
     with postgresql(NODE_ADDRESS, [TESTBED, "exec"]) as url, chart.release(cluster, tmp_path) as own:
-        write_certificate(tmp_path, f"lineage-collector.{own.home.name}.svc")
-        own.home.kubectl("create", "secret", "tls", "ours", f"--cert={tmp_path}/tls.crt", f"--key={tmp_path}/tls.key")
+        certificate = supply_certificate(own, tmp_path)
         own.home.kubectl("create", "secret", "generic", "database", "--from-file=url=/dev/stdin", stdin=url)
-        tls = {"mode": "secret", "secretName": "ours", "caBundle": (tmp_path / "ca.crt").read_text()}
+        tls = {"mode": "secret", "secretName": "ours", "caBundle": certificate}
         own.install(tls=tls, collector={"replicas": 2, "databaseSecret": "database"}, webhook={"enabled": False})
         own.data = own.team.claim("data", {"input": "rows"})
         let_finish(own, "shared")
@@ -239,3 +284,9 @@ def test_two_replicas_share_postgresql_behind_a_supplied_certificate(cluster, tm
         lineage.env["KUBECTL_LINEAGE_STORE"] = str(tmp_path / "empty-store")
         lineage("attach", "job/shared")
         assert_whole(lineage.json("show", followed["id"]), "shared")
+
+        rotated = supply_certificate(own, tmp_path)
+        own.home.kubectl("annotate", "pods", "--all", "touched=yes")  # The kubelet then updates their volumes at once.
+        script = "import ssl; print(ssl.get_server_certificate(('127.0.0.1', 8443)), end='')"
+        served = ("exec", "deployment/lineage-collector", "--", "python3", "-c", script)
+        eventually(lambda: own.home.kubectl(*served) == rotated)

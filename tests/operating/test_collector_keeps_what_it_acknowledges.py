@@ -6,9 +6,11 @@ import os
 import sqlite3
 import sys
 import threading
+import time
 
 import pytest
 
+from kubectl_lineage.server.database import ROW_OVERHEAD, Batch, Database
 from pod_shim.collector_protocol import IDENTITY_AUDIENCE, IDENTITY_FILE, POD_HEADER, TOKEN_HEADER
 from pod_shim.frames import find_sealed, to_line
 from pod_shim.layout import COLLECTOR_CA_FILE, TOKEN_FILE
@@ -160,6 +162,16 @@ def test_no_acknowledged_frame_is_lost_to_sigkill_or_skipped_by_a_reader(cluster
     assert set(acknowledged) <= set(stored)
     assert followed == stored[: len(followed)]
     assert json.loads(runs[1])[0][0] == "run"
+
+
+@pytest.mark.parametrize(("workload", "kept"), [("batch/v1 Job long", b"ab"), ("batch/v1 CronJob nightly", b"b")])
+def test_a_run_under_way_keeps_its_old_frames_unless_it_never_ends(tmp_path, monkeypatch, workload, kept):
+    database = Database(str(tmp_path / "frames.db"))
+    for day, lines in ((0, b"a"), (40, b"b")):
+        monkeypatch.setattr(time, "time", lambda day=day: day)
+        database.append([Batch("team", "run", workload, "pod", lines)])
+    assert database.expire(30) == {"team": len(kept) * (1 + ROW_OVERHEAD)}
+    assert database.page("team", "run", "", 0) == (2, kept)
 
 
 def test_frames_expire_and_a_rotated_certificate_is_served(cluster, tmp_path):

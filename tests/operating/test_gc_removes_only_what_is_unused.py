@@ -31,7 +31,7 @@ def test_gc_keeps_what_is_live_new_foreign_or_unknown(namespace, klineage):
     namespace.kubectl("create", "rolebinding", "narrow", "--role=narrow", "--user=narrow")
     assert "nothing was removed" in klineage("gc", "--min-age=0", "--as=narrow", code=1).stderr
     removed = ["lineage-shim-finished", "lineage-shim-unused"]
-    preview = klineage("gc", "--min-age=0", "--dry-run").stdout
+    preview = klineage("gc", "--min-age=0", "--dry-run=client").stdout
     assert preview.splitlines() == [f"configmap/{name} deleted (dry run)" for name in removed]
     assert names() == before
     assert klineage("gc", "--min-age=0").stdout == preview.replace(" (dry run)", "")

@@ -6,6 +6,8 @@ import os
 import re
 import shutil
 import subprocess
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -42,37 +44,41 @@ def copy_job(cluster, namespace, tmp_path):
     return make
 
 
-def test_a_staged_interpreter_records_an_image_that_has_none(cluster, namespace, klineage, copy_job):
+def with_foreign_program(cluster, folder, place, *options):
+    program = folder / place
+    program.parent.mkdir(parents=True)
+    shutil.copy(native_library("boot", "aarch64" if os.uname().machine == "x86_64" else "x86_64"), program)
+    program.chmod(0o755)
+    return cluster.image(f"localhost/foreign:{uuid.uuid4().hex}", folder, *options)
+
+
+def test_an_image_with_no_python_is_recorded_or_else_runs_once_untraced(
+    cluster, namespace, klineage, copy_job, tmp_path
+):
+    good = project_image(cluster)
+    images = {
+        "staged": good,
+        "foreign-python": with_foreign_program(cluster, tmp_path / "a", "opt/lineage/runtime/python", "--base", good),
+        "foreign-image": with_foreign_program(cluster, tmp_path / "b", "bin/sh"),
+        "no-image": "localhost/malformed::",  # No registry is asked for such a name.
+    }
     cluster.kubectl("label", "namespace", namespace.name, "pod-security.kubernetes.io/enforce=restricted")
-    manifest = copy_job("staged", container={"securityContext": RESTRICTED})
-    klineage("apply", "-f-", "--runtime-image", project_image(cluster), stdin=manifest)
-    record = klineage.json("show")
-    assert (record["gaps"], len(record["tasks"])) == ([], 1)
-    assert (
-        files(record, "inputs")["/data/input"]["sha256"] == files(record, "outputs")["/data/staged"]["sha256"] == ROWS
-    )
 
+    def apply(name):
+        manifest = copy_job(name, container={"securityContext": RESTRICTED})
+        warnings = klineage("apply", "-f-", "--runtime-image", images[name], stdin=manifest).stderr
+        assert ("going on without --runtime-image" in warnings) == name.endswith("image")
+        assert namespace.kubectl("logs", f"job/{name}", "-c", "main").count(f"-> '/data/{name}'") == 1
+        return klineage.json("show", f"job/{name}")
 
-@pytest.mark.parametrize("fault", ["foreign interpreter", "foreign image", "absent image"])
-def test_broken_staging_runs_the_job_once_and_untraced(cluster, namespace, klineage, copy_job, tmp_path, fault):
-    image = f"localhost/broken-runtime:{namespace.name}"
-    if fault == "absent image":
-        image += "::"  # No registry is asked for a name that is malformed.
-    else:
-        place, *options = ["opt/lineage/runtime/python", "--base", project_image(cluster)]
-        if fault == "foreign image":
-            place, options = "bin/sh", []
-        foreign = tmp_path / "foreign" / place
-        foreign.parent.mkdir(parents=True)
-        shutil.copy(native_library("boot", "aarch64" if os.uname().machine == "x86_64" else "x86_64"), foreign)
-        foreign.chmod(0o755)
-        cluster.image(image, tmp_path / "foreign", *options)
-    applied = klineage("apply", "-f-", "--runtime-image", image, stdin=copy_job("copy"))
-    assert ("going on without --runtime-image" in applied.stderr) == fault.endswith("image")
-    record = klineage.json("show")
-    assert (record["status"], [gap["reason"] for gap in record["gaps"]]) == ("Succeeded", ["NoPython"])
-    (pod,) = namespace.kubectl("get", "pods", "-oname").split()
-    assert namespace.kubectl("logs", pod, "-c", "main").count("-> '/data/copy'") == 1
+    with ThreadPoolExecutor(len(images)) as pool:
+        staged, *untraced = pool.map(apply, images)
+    assert (staged["gaps"], len(staged["tasks"])) == ([], 1)
+    assert files(staged, "inputs")["/data/input"]["sha256"] == ROWS
+    assert files(staged, "outputs")["/data/staged"]["sha256"] == ROWS
+    for record in untraced:
+        assert (record["status"], [gap["reason"] for gap in record["gaps"]]) == ("Succeeded", ["NoPython"])
+    assert len(namespace.get("pods")["items"]) == len(images)
 
 
 def test_bundles_outlive_the_pod_and_overlap_changes_nothing(namespace, klineage):

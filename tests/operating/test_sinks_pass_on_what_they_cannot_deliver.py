@@ -1,6 +1,8 @@
 import os
 import threading
 
+import pytest
+
 from pod_shim.frames import Source, find_sealed
 from pod_shim.layout import RecorderConfig
 from pod_shim.recorder import bundle_sink, relay
@@ -19,6 +21,12 @@ class Log:
 
     def close(self, seconds):
         self.is_closed = True
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """A busy machine must not be taken for a destination that hangs."""
+    monkeypatch.setattr(relay, "PATIENCE", 60)
 
 
 def frames(count):
@@ -93,3 +101,19 @@ def test_what_the_log_took_is_offered_again_once_the_destination_is_back():
     is_up.set()
     sink.close(60)
     assert delivered == sent
+
+
+def test_a_destination_that_may_forget_gets_everything_again_when_it_has():
+    held, names, log, (early, late) = {"old": [], "new": []}, ["old"], Log(), frames(2)
+
+    def deliver(batch):
+        held[names[-1]] += batch
+        return names[-1]
+
+    sink = relay.Relay(deliver, log)
+    sink.send([early])
+    eventually(lambda: log.frames == [early] == held["old"], interval=0.02)
+    names.append("new")
+    sink.send([late])
+    sink.close(60)
+    assert (held["new"], log.frames) == ([late, early], [early, late])

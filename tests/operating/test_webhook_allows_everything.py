@@ -96,11 +96,19 @@ def test_objects_are_created_only_for_a_real_patch_and_again_after_gc(webhook, n
 
     injection = injection_of(admit(webhook, job("train", ""), namespace.name, dry_run=False)[0])
     session, shim = injection.session_secret, f"configmap/{injection.shim}"
-    eventually(lambda: ours(namespace) == [f"configmap/{session}", shim, "secret/lineage-key", f"secret/{session}"])
+    assert ours(namespace) == [f"configmap/{session}", shim, "secret/lineage-key", f"secret/{session}"]
     key = namespace.get("secret/lineage-key")["data"]
     namespace.kubectl("delete", shim)
     eventually(lambda: admit(webhook, job("train", ""), namespace.name, dry_run=False) and shim in ours(namespace))
     assert namespace.get("secret/lineage-key")["data"] == key
+
+
+def test_a_session_that_cannot_be_made_is_told_and_leaves_the_log(webhook, namespace):
+    namespace.kubectl("create", "quota", "secrets", "--hard=secrets=1")
+    eventually(lambda: namespace.get("quota/secrets")["status"].get("used"))
+    admitted, warning = admit(webhook, job("train", ""), namespace.name, dry_run=False)
+    assert injection_of(admitted)
+    assert "goes to its pods' logs" in warning
 
 
 def test_its_own_failures_allow_with_a_warning(webhook):

@@ -20,15 +20,15 @@ def helm(cluster, *arguments, values=None, check=True):
 
 
 class Release:
-    """It runs in `home`, under restricted Pod Security. It serves `team`, which opts in, and `unlabelled`."""
+    """It runs in `home`, under restricted Pod Security. It serves `team`, which opts in, and two that do not."""
 
     def __init__(self, cluster, folder):
         self.cluster = cluster
         self.namespaces = []
-        for role in ("home", "team", "unlabelled"):
+        for role in ("home", "team", "unlabelled", "strict"):
             (folder / role).mkdir()
             self.namespaces.append(Namespace(cluster, folder / role))
-        self.home, self.team, self.unlabelled = self.namespaces
+        self.home, self.team, self.unlabelled, self.strict = self.namespaces
         cluster.kubectl("label", "namespace", self.home.name, "pod-security.kubernetes.io/enforce=restricted")
         cluster.kubectl("label", "namespace", self.team.name, OPT_IN)
         helm(cluster, "package", CHART, "--destination", folder)
@@ -36,7 +36,10 @@ class Release:
 
     def install(self, **values):
         repository, _, tag = project_image(self.cluster).partition(":")
-        scope = {"image": {"repository": repository, "tag": tag}, "namespaces": [self.team.name, self.unlabelled.name]}
+        scope = {
+            "image": {"repository": repository, "tag": tag},
+            "namespaces": [each.name for each in self.namespaces[1:]],
+        }
         self.has_webhook = values.get("webhook", {}).get("enabled", True)
         notes = helm(self.home, "upgrade", "--install", "lineage", self.archive, values=scope | values)
         self.await_ready()

@@ -8,6 +8,10 @@
 {{ include "lineage.name" . }}.{{ .Release.Namespace }}
 {{- end }}
 
+{{- define "lineage.webhookUser" -}}
+system:serviceaccount:{{ .Release.Namespace }}:{{ include "lineage.name" . }}-webhook
+{{- end }}
+
 {{- define "lineage.tlsSecret" -}}
 {{- if eq .Values.tls.mode "secret" -}}
 {{ required "tls.mode=secret needs tls.secretName" .Values.tls.secretName }}

@@ -30,6 +30,9 @@ spec:
             - serve
             - --tls-dir=/etc/lineage/tls
             - --signing-key=/etc/lineage/signing-key
+            {{- if not (or $persistent $values.databaseSecret) }}
+            - --ephemeral
+            {{- end }}
             {{- range $flag, $value := pick $values "sessionLifetime" "retention" "maxRequest" "maxRate" "maxStorage" "maxNamespaceStorage" }}
             - --{{ kebabcase $flag }}={{ toJson $value | trimAll "\"" }}
             {{- end }}

@@ -36,6 +36,8 @@ webhooks:
       matchExpressions:
         - {key: app.kubernetes.io/name, operator: NotIn, values: [kubectl-lineage]}
     matchConditions:
+      - name: not-its-own-dry-run
+        expression: request.userInfo.username != {{ include "lineage.webhookUser" . | squote }}
       - name: not-a-controllers-pod
         expression: >-
           request.resource.resource != 'pods' || !has(object.metadata.ownerReferences) ||

@@ -2,6 +2,9 @@
 served:
   - {apiGroups: [""], resources: [configmaps, secrets], verbs: [create]}
   - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes], verbs: [get]}
+  {{- range $group, $resources := include "lineage.triedKinds" . | fromYaml }}
+  - {apiGroups: [{{ quote $group }}], resources: {{ toJson $resources }}, verbs: [create]}
+  {{- end }}
 cluster:
   - {apiGroups: [trainer.kubeflow.org], resources: [clustertrainingruntimes], verbs: [get]}
   - apiGroups: [apiextensions.k8s.io]
