@@ -28,6 +28,7 @@ _INCIDENTAL_NAME = re.compile(
     r"|NVIDIA_VISIBLE_DEVICES|VC_.*_HOSTS|_|SHLVL|(OLD)?PWD|TERM.*|SSH_.*|TMUX.*|XDG_SESSION_.*|WINDOWID|COLUMNS|LINES"
 )
 _ADDRESS = re.compile(r"(tcp|udp|sctp)://.*|(10|100|172|192)(\.\d+){3}(:\d+)?")
+_PEER_ADDRESS = re.compile(r"--(master[_-]addr|rdzv[_-](endpoint|id)|address|submission-id)[= ]\S+")
 _COMPARED_ELSEWHERE = ("metadata", "status", "image", "command", "args", "env")
 
 
@@ -44,7 +45,7 @@ class Difference:
 
 def between(a: Run, b: Run) -> list[Difference]:
     """The likeliest cause first."""
-    found = [*between_files(_sources(a), _sources(b)), *_rollups(a, b), *_commits(a, b), *_manifests(a, b)]
+    found = [*_rollups(a, b), *_commits(a, b), *_manifests(a, b)]
     roles_a, roles_b = _roles(a), _roles(b)
     if len(roles_a) == len(roles_b) == 1:
         roles_a, roles_b = ({"": roles.popitem()[1]} for roles in (roles_a, roles_b))
@@ -54,8 +55,8 @@ def between(a: Run, b: Run) -> list[Difference]:
         found += _values("settings", f"{prefix}ranks", str(len(tasks_a)), str(len(tasks_b)))
         for one, other in zip(tasks_a, tasks_b, strict=False):
             found += [*_arguments(prefix, one, other), *_images(prefix, one, other), *_variables(prefix, one, other)]
-    unique = {repr(difference): difference for difference in found}.values()
-    return sorted(unique, key=lambda it: (it.state == "unknown", it.minor, CATEGORIES.index(it.category)))
+    found = [*between_files(_sources(a), _sources(b)), *dict.fromkeys(found)]  # Ranks mostly differ alike.
+    return sorted(found, key=lambda it: (it.state == "unknown", it.minor, CATEGORIES.index(it.category)))
 
 
 def between_files(a: list[FileUse], b: list[FileUse]) -> Iterator[Difference]:
@@ -185,6 +186,7 @@ def _arguments(prefix: str, a: Task, b: Task) -> Iterator[Difference]:
         flag = words_a[a_from - 1] if a_from and operation == "replace" else ""
         named = prefix + flag if flag.startswith("-") and "=" not in flag and not one[0].startswith("--") else name
         minor = all(_names_an_output(task, word) for task, words in ((a, one), (b, other)) for word in words)
+        minor |= len({_PEER_ADDRESS.sub("", " ".join([flag, *words])) for words in (one, other)}) == 1
         yield from _values(
             "arguments", named, " ".join(one) if one else None, " ".join(other) if other else None, minor
         )

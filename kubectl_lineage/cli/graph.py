@@ -13,10 +13,10 @@ from kubectl_lineage.cli.asking import TARGET_HELP, Depth, Endpoint, choice, one
 from kubectl_lineage.cli.stored import Namespace
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.views import diagrams, labels, text
+from kubectl_lineage.views.doubts import doubt_lines
 from kubectl_lineage.views.graph import build_graph
 from kubectl_lineage.views.output import print_lines
 from kubectl_lineage.views.page import html_page
-from kubectl_lineage.views.trace import doubt_lines
 
 
 def command(
@@ -52,7 +52,7 @@ def command(
         selection = Selection(linker, lineages, namespace, limit)
         most = None if form == "html" else 8
         warnings = [f"Gap in {line}" for line in labels.gap_lines(gaps_of(index.store, selection.runs), most)]
-        warnings += labels.capped([line for lineage in lineages for line in doubt_lines(lineage)], most)
+        warnings += [line for lineage in lineages for line in doubt_lines(lineage, most)]
         if selection.left_out:
             warnings.append(f"Not drawn: {text.count(selection.left_out, 'older run')}. Raise --limit to see more.")
             text.warn(warnings[-1])

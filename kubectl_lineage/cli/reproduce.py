@@ -23,9 +23,9 @@ from kubectl_lineage.model import Run
 from kubectl_lineage.settings import Settings, store_directory
 from kubectl_lineage.store import Store
 from kubectl_lineage.views import labels, text
+from kubectl_lineage.views.doubts import warning_lines
 from kubectl_lineage.views.output import print_data
 from kubectl_lineage.views.reproduce import plan_data, plan_lines, result_lines, step_title
-from kubectl_lineage.views.trace import warnings
 from pod_shim.masking import MASK
 
 KUBECTL_FLAGS = GLOBAL_FLAGS
@@ -68,7 +68,7 @@ def command(
         if not run:
             print_data(plan_data(lineage, steps), form) if form else labels.print_safely(plan_lines(lineage, steps))
             return
-        for line in warnings(lineage, None):
+        for line in warning_lines(lineage, None):
             text.note(text.printable(line))
     _repeat(lineage, steps, kubectl, settings, yes)
 

@@ -182,6 +182,16 @@ class Index:
             found[task].append(place)
         return found
 
+    def last_writer_below(self, prefix: str, before: int) -> catalog.RunRow | None:
+        """Judged by the first names in the folder."""
+        where = """moment < ? AND key IN (
+            SELECT run FROM uses CROSS JOIN tasks ON tasks.key = task WHERE listing IN (
+                SELECT listing FROM versions CROSS JOIN entries ON version = key AND written = 1
+                WHERE uri BETWEEN ? AND ? LIMIT 1000))
+        """
+        found = catalog.list_runs(self.db, where, before, to_blob(prefix), to_blob(prefix) + _AFTER, limit=1)
+        return next(iter(found), None)
+
     def _owners(self, run: str, written: bool, every_rank: bool, first: Collection[str] = ()) -> list[Row]:
         """Without `every_rank`, tasks that used the same files are represented by one: of `first`, or the earliest."""
         query = f"""

@@ -14,8 +14,8 @@ from kubectl_lineage.model import Run
 from kubectl_lineage.views import labels, text
 from kubectl_lineage.views.answer_data import gaps_data, row_data
 from kubectl_lineage.views.compare import cause_label
+from kubectl_lineage.views.doubts import warning_lines
 from kubectl_lineage.views.record import Data
-from kubectl_lineage.views.trace import warnings
 
 _MOST_LINES = 5
 
@@ -45,7 +45,7 @@ def plan_lines(lineage: Lineage, steps: Sequence[Step]) -> Iterator[str]:
         yield from (
             _commands(step) if step.is_local else (step.manifest or "").replace("\r\n", "\n").rstrip().split("\n")
         )
-    yield from (line and f"# {line}" for line in warnings(lineage, None))
+    yield from (line and f"# {line}" for line in warning_lines(lineage, None))
 
 
 def step_title(lineage: Lineage, step: Step, number: int, total: int) -> str:

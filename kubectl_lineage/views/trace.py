@@ -10,12 +10,13 @@ from functools import cache
 from typing import TypeVar
 
 from kubectl_lineage.answers.edges import Link
-from kubectl_lineage.answers.facts import count_versions, gaps_of, is_code, is_pod_local, version_of
+from kubectl_lineage.answers.facts import count_versions, is_code, is_pod_local, version_of
 from kubectl_lineage.answers.lineage import Lineage
 from kubectl_lineage.model import Run
 from kubectl_lineage.store.folding import shorten
 from kubectl_lineage.store.links import Use
 from kubectl_lineage.views import labels, text
+from kubectl_lineage.views.doubts import warning_lines
 
 _Detail = TypeVar("_Detail")
 _DEEPEST = 8  # Runs. Beyond this, indentation leaves no room for names.
@@ -33,7 +34,7 @@ class Node:
 def trace_lines(lineage: Lineage, height: int | None) -> list[str]:
     """Without a height, no run is left out."""
     tree = _Tree(lineage, folds=height is not None)
-    notes = warnings(lineage, height and 6)
+    notes = warning_lines(lineage, height and 6)
     lines, opened = tree.draw(height and height - len(notes) - 2)
     hidden = len(lineage.steps) + len(lineage.left_out) - len(opened)
     if hidden:
@@ -43,26 +44,6 @@ def trace_lines(lineage: Lineage, height: int | None) -> list[str]:
     if any(map(lineage.is_at_depth, lineage.steps)):
         lines += ["", f"Not followed beyond --depth {lineage.depth}."]
     return lines + notes
-
-
-def warnings(lineage: Lineage, most: int | None) -> list[str]:
-    unseen = lineage.index.incomplete(lineage.left_out)
-    gaps = labels.gap_lines([*lineage.gaps(), *gaps_of(lineage.index.store, unseen[:most])], most)
-    if most and unseen[most:]:
-        gaps.append(f"and in {text.count(len(unseen[most:]), 'older run')}")
-    rolled_up = labels.capped(doubt_lines(lineage), most)
-    return labels.section("Gaps (this answer may be incomplete):", gaps) + labels.section("Rolled up:", rolled_up)
-
-
-def doubt_lines(lineage: Lineage) -> list[str]:
-    doubts = lineage.doubts()
-    rows = {row.id: row for row in lineage.index.runs({doubt.run for doubt in doubts})}
-    is_upstream = not lineage.down and lineage.steps
-    so = "what made them is not followed" if is_upstream else "it may have read the target, or something made from it"
-    return [
-        f"{rows[run].workload} {run} read files in {labels.short_uri(uri)} that are not listed, so {so}"
-        for run, uri in doubts
-    ]
 
 
 class _Tree:

@@ -55,3 +55,11 @@ def test_swapped_files_differ(history):
     a = history.add("train", [file("/data/train", "x"), file("/data/test", "y")])
     b = history.add("train", [file("/data/train", "y"), file("/data/test", "x")])
     assert [it["state"] for it in history.plugin.json("compare", a, b)["differences"]] == ["changed"] * 2
+
+
+def test_the_address_of_a_peer_is_no_likely_cause(history):
+    a, b = (
+        history.add("train", command=["torchrun", "--master-addr", f"train-{n}-0", "train.py"], environment={"RATE": n})
+        for n in "12"
+    )
+    assert [it["name"] for it in history.plugin.json("compare", a, b)["differences"]] == ["RATE", "--master-addr"]

@@ -55,6 +55,7 @@ def test_a_rolled_up_directory_that_may_hold_the_target_is_named(history):
     assert train in after and too_early not in after and other not in after
     assert train in history.plugin("trace", "pvc://data/images/unlisted.jpg", "--down").stdout
     assert train in history.plugin("trace", history.download("photo", "photo"), code=1).stderr
+    assert f"job/prepare {prepare} wrote there" in history.plugin("trace", train).stdout
     assert history.plugin.json("trace", train)["rollups"] == [{"run": train, "uri": "pvc://data/images"}]
 
 
