@@ -16,6 +16,7 @@ from kubectl_lineage.errors import LineageError
 VERSION = 1
 PAGE_BYTES = 4 << 20
 ROW_OVERHEAD = 512  # Counted against the limits, so that tiny batches cannot take more space than they are charged.
+_CRON_JOB = " CronJob "  # As it stands in a run's workload.
 _POD_NAME_STEM = 57  # Kubernetes shortens a generated name's stem to about this.
 
 _schema = sql.MetaData()
@@ -118,7 +119,8 @@ class Database:
 
             def matches(label: str, workload: str) -> bool:
                 stem = workload.rpartition(" ")[2]
-                if stem == name or not name.startswith(stem[:_POD_NAME_STEM]):
+                # A Job that is made from a CronJob by hand may have any name.
+                if stem == name or not (name.startswith(stem[:_POD_NAME_STEM]) or _CRON_JOB in workload):
                     return stem == name
                 pods = _of_pods(namespace, label, name)
                 return bool(connection.scalar(sql.select(sql.exists().where(*pods))))
@@ -135,7 +137,7 @@ class Database:
             _runs.c.namespace == _batches.c.namespace,
             _runs.c.label == _batches.c.label,
             _runs.c.last_received >= oldest,
-            ~_runs.c.workload.contains(" CronJob "),
+            ~_runs.c.workload.contains(_CRON_JOB),
         )
         with self._engine.begin() as connection:
             connection.execute(_batches.delete().where(_batches.c.received < oldest, ~is_under_way))

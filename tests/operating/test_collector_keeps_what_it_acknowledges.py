@@ -118,10 +118,12 @@ def test_malformed_requests_are_refused(collector):
 
 def test_runs_are_found_by_name_or_by_the_names_of_their_pods(collector):
     submitted = {"a": ("Job train", "train-x"), "b": ("Job train-", "train-k2x9p-x"), "c": ("CronJob t", "t-29-x")}
+    submitted["d"] = ("CronJob u", "by-hand-x")
     for label, (workload, pod) in submitted.items():
         post(collector, collector.token("session", "names", label, f"batch/v1 {workload}"), [os.urandom(50)], pod)
     access = {TOKEN_HEADER: collector.token("access", "names")}
-    for name, labels in {"train": ["a"], "train-k2x9p": ["b"], "t-29": ["c"], "t-2": [], "t_29": []}.items():
+    expected = {"train": ["a"], "train-k2x9p": ["b"], "t-29": ["c"], "t-2": [], "t_29": [], "by-hand": ["d"]}
+    for name, labels in expected.items():
         runs = json.loads(collector.call("GET", f"/v1/namespaces/names/runs?name={name}", None, access)[1])
         assert [run[0] for run in runs] == labels
 
