@@ -28,11 +28,12 @@ if TYPE_CHECKING:
     from kubectl_lineage.ingest import Ingest
 
 INCOMPLETE = 3
+CONTEXT_SETTINGS = {"allow_interspersed_args": False}  # Flags after the command's name are its own.
 
 
 @with_settings("capture", "naming")
 def command(
-    words: Annotated[list[str], typer.Argument(metavar="-- COMMAND [ARGUMENT]...", show_default=False)],
+    words: Annotated[list[str], typer.Argument(metavar="COMMAND...", help="The program and its arguments, after --.")],
     settings: Settings,
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="The run's name (default: the script's).")] = "",
     require_complete: Annotated[
@@ -109,6 +110,9 @@ class _Recording:
                     shim.workload_ended(task.exit_code)
                     for number in (signal.SIGINT, signal.SIGTERM):
                         signal.signal(number, lambda *_: shim.hurry())
+                receiver.join(3)
+                if receiver.is_alive() and sys.stderr.isatty():
+                    note("The command has ended. Hashing its files; Ctrl-C skips the rest.")
                 receiver.join()
         finally:
             if shim:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Callable
 
 from pod_shim import journal
 from pod_shim.journal import CHANGED, DEVICE, INODE, MODIFIED, SIZE, Event, Stamp, changed_at
-from pod_shim.recorder.hashing import CHANGED_FIRST, NOT_YET, STILL_WRITTEN
+from pod_shim.recorder.hashing import CHANGED_FIRST, NOT_YET, STILL_WRITTEN, resolve
 from pod_shim.recorder.output_table import Output, OutputTable
 from pod_shim.recorder.watcher import QUIET, SOON
 
@@ -88,6 +88,16 @@ class Files:
                 self.inputs.add(event.scope, event.name, event.stamp, event.at)
             elif output.before:
                 self.watcher.confirm(output)
+        elif event.name.endswith(b".pyc"):
+            folder, cached, name = event.name.rpartition(b"/__pycache__/")
+            source = b"%s/%s.py" % (folder, name.partition(b".")[0])
+            if cached and self.paths.is_lineage(source, event.stamp[DEVICE]):
+                self.workers.quick((resolve, (source,), self._read_source, event))
+
+    def _read_source(self, event: Event, source: tuple[bytes, Stamp] | None) -> None:
+        """Python runs a module's compiled copy without opening the module, which is the input all the same."""
+        if source and source[1][CHANGED] < event.at and source[0].endswith(b".py"):
+            self._read(event._replace(name=source[0], stamp=source[1]))
 
     def _is_own(self, output: Output, scope: str, stamp: Stamp) -> bool:
         """Whether this scope produced what the file holds at `stamp`."""

@@ -6,7 +6,7 @@ import os
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Callable
 
-from pod_shim.journal import DEVICE, HELD, HELD_SLOTS, INODE, MODIFIED, SIZE, WANTED, Journal, Stamp
+from pod_shim.journal import DEVICE, HELD, HELD_SLOTS, INODE, SIZE, WANTED, Journal, Stamp
 
 if TYPE_CHECKING:
     from pod_shim.layout import RecorderConfig
@@ -34,6 +34,13 @@ def stamp_of(status: os.stat_result) -> Stamp:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def resolve(path: bytes) -> tuple[bytes, Stamp] | None:
+    try:
+        return os.path.realpath(path), stamp_of(os.stat(path))
+    except OSError:
+        return None
+
+
 class Hasher:
     def __init__(self, config: RecorderConfig, paths: Paths, workers: Workers, journal: Journal) -> None:
         self._mode = config.hash
@@ -56,17 +63,15 @@ class Hasher:
         if stamp[SIZE] <= SMALL:
             self._workers.quick(task, first)
         else:
-            self._workers.slow(task, (not first, stamp[SIZE]))
+            self._workers.slow(task, stamp[SIZE], first)
 
     def forget(self, stamp: Stamp) -> None:
         """Its content may have changed though its stamp has not."""
         self._large.pop(stamp, None)
 
     def same(self, one: Stamp, other: Stamp) -> bool:
-        """FUSE drivers make up inode numbers and change times, and may do so anew at any moment."""
-        if one == other:
-            return True
-        return one[SIZE : MODIFIED + 1] == other[SIZE : MODIFIED + 1] and self._paths.is_on(b"fuse", one[DEVICE])
+        """FUSE drivers make up inode numbers, and may do so anew at any moment."""
+        return one == other or (one[SIZE:] == other[SIZE:] and self._paths.is_on(b"fuse", one[DEVICE]))
 
     def _hash(self, path: bytes, stamp: Stamp, progress: Callable[[], None] | None = None) -> bytes | str:
         if not stamp[SIZE]:

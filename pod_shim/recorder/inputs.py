@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from pod_shim.recorder.workers import Workers
 
 REMEMBERED = 4096
-SETTLE = 2.0  # Seconds that a large input waits for smaller ones, which have the first claim on the budget.
+# Smaller inputs have the first claim on the budget. A large one waits for a pause of so many seconds, but not for ever.
+SETTLE, LONGEST_WAIT = 2.0, 30.0
 
 
 class Input:
@@ -40,7 +41,7 @@ class Inputs:
         self._pending: dict[int, Input] = {}
         self._deferred: list[tuple[int, int, Input]] = []  # A heap, largest first.
         self._deferred_bytes = 0
-        self._deferred_at = 0.0
+        self._release_at = self._release_by = 0.0
         self._recent: dict[tuple[str, bytes], Input] = {}
         self._older: dict[tuple[str, bytes], Input] = {}
         # What became of files and folders lately, to find those that moved before we got to them.
@@ -72,9 +73,11 @@ class Inputs:
         elif size <= self._budget >> 15 or self._spent + size <= self._budget >> 3:
             self._hash(item)
         else:
+            if not self._deferred:
+                self._release_by = time.monotonic() + LONGEST_WAIT
             heapq.heappush(self._deferred, (-size, item.version, item))
             self._deferred_bytes += size
-            self._deferred_at = time.monotonic()
+            self._release_at = min(time.monotonic() + SETTLE, self._release_by)
         self._trim_deferred()
 
     def withdraw(self, scope: str, path: bytes, since: int) -> None:
@@ -108,7 +111,7 @@ class Inputs:
         self._moved_folders.append((at, old + b"/", new + b"/"))
 
     def tend(self, urgent: bool) -> None:
-        if self._deferred and (urgent or time.monotonic() - self._deferred_at > SETTLE):
+        if self._deferred and (urgent or time.monotonic() > self._release_at):
             for _, _, item in self._deferred:
                 self._hash(item)
             self._deferred, self._deferred_bytes = [], 0

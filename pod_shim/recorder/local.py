@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import sys
@@ -25,15 +26,15 @@ def main() -> None:
     orders = json.loads(sys.argv[2])
     config, journal = RecorderConfig.loads(orders["config"]), Journal(orders["journal"])
     sender = Sender(Source(*orders["source"]), _deliver, MAX_FRAME, lambda: False)
-    recorder = Recorder(config, journal, sender, os.environ)
     try:
-        exit_code = recorder.follow()
-    except BrokenPipeError:
-        exit_code = None
-    if exit_code is None:  # The plugin was killed, and cannot clean up.
-        journal.set(layout.RECORDER, layout.RECORDER_DONE)
-        os.unlink(orders["journal"])
-    else:
-        recorder.finish(exit_code, config.hash_timeout_failed if exit_code else config.hash_timeout)
+        recorder = Recorder(config, journal, sender, os.environ)
+        if (exit_code := recorder.follow()) is not None:
+            recorder.finish(exit_code, config.hash_timeout_failed if exit_code else config.hash_timeout)
+    except Exception as error:
+        with contextlib.suppress(OSError):
+            sender.gap("RecorderFailed", f"the recorder crashed: {error!r}")
+            sender.flush()
+    journal.set(layout.RECORDER, layout.RECORDER_DONE)
+    os.unlink(orders["journal"])  # The plugin may have been killed.
     os.close(1)  # A thread that is stuck in a hung file system would keep it open.
     os._exit(0)

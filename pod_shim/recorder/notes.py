@@ -7,7 +7,7 @@ import re
 from typing import TYPE_CHECKING, Callable
 
 from pod_shim.journal import DEVICE, MODIFIED, NOTE, SIZE, Event, Stamp
-from pod_shim.recorder.hashing import stamp_of
+from pod_shim.recorder.hashing import resolve
 
 if TYPE_CHECKING:
     from pod_shim.recorder.files import Files
@@ -30,13 +30,6 @@ _OBSTACLES = {
 }
 # These are static, and touch only the system's own files.
 _HARMLESS = rb"ldconfig(\.real)?|ld(-linux|-2)?\b.*\.so.*|(tini|dumb-init|s6-).*|catatonit|docker-init|gosu|su-exec"
-
-
-def _resolve(path: bytes) -> tuple[bytes, Stamp] | None:
-    try:
-        return os.path.realpath(path), stamp_of(os.stat(path))
-    except OSError:
-        return None
 
 
 def report_untraced(sender: Sender, program: bytes, why: str) -> None:
@@ -68,6 +61,12 @@ class Notes:
     def add(self, event: Event) -> None:
         kind, _, payload = event.name.partition(b" ")
         self._news, self._scope = True, event.scope
+        try:
+            self._add(event, kind, payload)
+        except (ValueError, LookupError, TypeError):
+            self._sender.gap("HookFailed", "a hook's note could not be read")
+
+    def _add(self, event: Event, kind: bytes, payload: bytes) -> None:
         if kind == b"s3":
             if not self._objects:
                 from pod_shim.recorder.objects import Objects
@@ -121,7 +120,7 @@ class Notes:
         if known:
             self._workers.after_journal(lambda: self._hashed(done, known))
         else:
-            self._workers.quick((_resolve, (path,), self._resolved, (done, size, modified)), first=True)
+            self._workers.quick((resolve, (path,), self._resolved, (done, size, modified)), first=True)
 
     def _resolved(self, request: tuple[Done, int, int], found: tuple[bytes, Stamp] | None) -> None:
         done, size, modified = request

@@ -18,27 +18,29 @@ def _words(text: str) -> tuple[bytes, ...]:
 
 # The image digest stands for these. A volume mounted below one of them is kept.
 _SYSTEM = _words("""
-    /bin/ /sbin/ /lib/ /lib32/ /lib64/ /etc/ /run/ /var/run/ /usr/bin/ /usr/sbin/ /usr/lib /usr/include/ /usr/share/
-    /usr/local/lib /usr/local/sbin/ /usr/local/include/ /usr/local/share/ /usr/local/etc/ /usr/local/cuda
-    /usr/local/nvidia/ /usr/local/mpi/ /opt/conda/ /opt/rocm /opt/nvidia/ /opt/hpcx/ /opt/amazon/ /opt/intel/
-    /var/lib/dpkg/ /var/lib/apt/ /var/lib/rpm/ /var/cache/apt/ /var/cache/debconf/ /var/cache/fontconfig/
+    /bin/ /sbin/ /lib/ /lib32/ /lib64/ /etc/ /dev/ /run/ /usr/bin/ /usr/sbin/ /usr/lib /usr/include/ /usr/share/
+    /usr/local/lib /usr/local/sbin/ /usr/local/include/ /usr/local/share/ /usr/local/etc/ /usr/local/ssl/
+    /usr/local/cuda /usr/local/nvidia/ /usr/local/mpi/ /opt/conda/ /opt/rocm /opt/nvidia/ /opt/hpcx/ /opt/amazon/
+    /opt/intel/ /var/lib/dpkg/ /var/lib/apt/ /var/lib/rpm/ /var/cache/apt/ /var/cache/debconf/ /var/cache/fontconfig/
     /var/cache/ldconfig/ /var/log/apt/ /nix/store/ /snap/
 """)
 _PYTHON_PREFIX_PARTS = _words("bin/ lib/ lib64/ libexec/ include/ share/ etc/ ssl/ conda-meta/")
 _NOISE_FOLDERS = _words("""
-    /site-packages/ /dist-packages/ /__pycache__/ /lib/python3. /lib64/python3. /node_modules/ /.git/ /.pyenv/ /.rustup/
-    /.cache/pip/ /.cache/uv/ /.cache/matplotlib/ /.cache/fontconfig/ /.nv/ComputeCache/ /.triton/ /torchinductor_
-    /torchelastic_ /pymp- /joblib_memmapping_folder_ /.lineage/ /.locks/ /ray/session_latest/
+    /site-packages/ /dist-packages/ /__pycache__/ /lib/python3. /lib64/python3. /node_modules/ /.git/ /.pyenv/
+    /.rustup/ /.cache/pip/ /.cache/uv/ /.cache/matplotlib/ /.cache/fontconfig/ /.nv/ComputeCache/ /.triton/
+    /torchinductor_ /torchelastic_ /pymp- /joblib_memmapping_folder_ /.lineage/ /.locks/ /.cargo/ /.config/pip/
+    /ray/session_latest/
 """)
 _NOISE_NAMES = _words("""
-    pyvenv.cfg ray_current_cluster prom_metrics_service_discovery tmp_prom_metrics .nfs0 .fuse_hidden
+    pyvenv.cfg .gitconfig ray_current_cluster prom_metrics_service_discovery tmp_prom_metrics .nfs0 .fuse_hidden
 """)
 _SHARED_MEMORY = _words("torch_ sem. psm_ pym- nccl- plasma cuda.shm __KMP_ vader_segment sm_segment ucx_ open_mpi")
 # All of Ray's session folder but the user's own code, in which tasks also start.
 _RAY_SESSION = rb"/session_\d{4}[\d_-]{16,}/(?!runtime_resources/(working_dir|py_modules)_files/[^/]+/)"
 
 _SECRET_FOLDERS = _words("""
-    /run/secrets/ /.ssh/ /.aws/ /.azure/ /.kube/ /.docker/ /.gnupg/ /.config/gcloud/ /.config/gh/
+    /run/secrets/ /vault/secrets/ /secrets-store/ /.ssh/ /.aws/ /.azure/ /.kube/ /.docker/ /.gnupg/ /.config/gcloud/
+    /.config/gh/
 """)
 _SECRET_ENDINGS = _words("""
     /.netrc /_netrc /.git-credentials /.pypirc /.npmrc /.pgpass /.s3cfg /.passwd-s3fs /.boto /.vault-token /.env
@@ -93,7 +95,13 @@ class Paths:
         self._verdicts: dict[bytes, int] = {}
         self._file_systems: dict[int, bytes] = {}
         for line in mountinfo.splitlines():
-            major, minor = line.split(b" ")[2].split(b":")
+            _, _, device, source, target = line.split(b" ")[:5]
+            target = re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), target)
+            if b"/volumes/kubernetes.io~" in source:
+                self._volumes += (target + b"/",)
+            elif source.startswith(b"/..2"):  # One file of a Secret, which has a tmpfs to itself.
+                self._secret_files.add(target)
+            major, minor = device.split(b":")
             self._file_systems[os.makedev(int(major), int(minor))] = line.partition(b" - ")[2].split(b" ")[0]
 
     def is_lineage(self, path: bytes, device: int) -> bool:
@@ -106,11 +114,14 @@ class Paths:
         if verdict == _SECRET or path.endswith(_SECRET_ENDINGS) or path in self._secret_files:
             return False
         if name == b"pyvenv.cfg" or (folder.endswith(b"/bin") and name.rstrip(b"0123456789.") == b"python"):
-            self._add_python_prefix(folder if name == b"pyvenv.cfg" else folder[:-4])
+            is_virtual = name == b"pyvenv.cfg"
+            self._leave_out(folder if is_virtual else folder[:-4], (b"bin/",) if is_virtual else _PYTHON_PREFIX_PARTS)
             verdict = _LEFT_OUT
         if self._exclude and self._exclude.match(as_mounted(path)):
             return False
         if self._include and self._include.match(as_mounted(path)):
+            return True
+        if verdict == _LEFT_OUT and path + b"/" in self._volumes:  # One file, mounted by subPath.
             return True
         if folder == b"/usr/local/bin":  # pip's launchers and the user's own scripts live side by side.
             return name.endswith((b".py", b".sh"))
@@ -131,21 +142,20 @@ class Paths:
     def _judge_folder(self, folder: bytes, device: int) -> int:
         if folder.startswith(self._secrets) or any(part in folder for part in _SECRET_FOLDERS):
             return _SECRET
-        on_volume = folder.startswith(self._volumes)
-        if not on_volume and as_mounted(folder) != folder and self.is_on(b"tmpfs", device):
+        if as_mounted(folder) != folder and self.is_on(b"tmpfs", device):
             return _SECRET  # One that an operator added, which the manifest did not show.
         if any(part in folder for part in _NOISE_FOLDERS) or folder.startswith(self._ours):
             return _LEFT_OUT
         if b"/session_2" in folder and re.search(_RAY_SESSION, folder):
             return _LEFT_OUT
-        if folder.startswith(b"/dev/") and not folder.startswith(b"/dev/shm/"):
-            return _LEFT_OUT
+        if folder.startswith((b"/dev/shm/", b"/run/media/")):
+            return _KEPT
         system = max((len(prefix) for prefix in self._system if folder.startswith(prefix)), default=0)
         volume = max((len(prefix) for prefix in self._volumes if folder.startswith(prefix)), default=0)
         return _LEFT_OUT if system > volume else _KEPT
 
-    def _add_python_prefix(self, prefix: bytes) -> None:
+    def _leave_out(self, prefix: bytes, parts: tuple[bytes, ...]) -> None:
         """A virtual or conda environment holds packages wherever it is."""
-        if prefix + b"/conda-meta/" not in self._system and len(self._system) < 1000:
-            self._system += tuple(prefix + b"/" + part for part in _PYTHON_PREFIX_PARTS)
+        if prefix + b"/" + parts[-1] not in self._system and len(self._system) < 1000:
+            self._system += tuple(prefix + b"/" + part for part in parts)
             self._verdicts.clear()

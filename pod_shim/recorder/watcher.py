@@ -204,7 +204,11 @@ class Watcher:
         if stamp != output.stamp:
             output.stamp, output.seen_at = stamp, now
             output.result = STILL_WRITTEN if output.result == STILL_WRITTEN else NOT_YET
+            if stamp[SIZE] > QUIET * OPEN_BYTES_A_SECOND:  # It is hashed much sooner once we know it is closed.
+                output.scan_at = min(output.scan_at, time.monotonic() + 1)
         wait = self._quiet_needed(output) - (now - min(stamp[CHANGED], output.seen_at)) / 1e9
+        if not stamp[CHANGED] % 10**9:  # Where times are whole seconds, a write in the same second would not show.
+            wait = max(wait, 1.05 - (now - output.seen_at) / 1e9)
         # Reading a file that is open on a bucket mount can make the driver upload it early.
         unsafe = output.open and (output.mapped or self._paths.is_on(b"fuse", stamp[DEVICE]))
         refusal = self._hasher.refusal(output.path, stamp, is_output=True)

@@ -7,12 +7,13 @@ import heapq
 import os
 import time
 from collections import deque
+from functools import partial
 from typing import Any, Callable, Tuple
 
 # A function, its arguments, and what to call on the main thread with the subject and the result.
 Task = Tuple[Callable[..., Any], Tuple[Any, ...], Callable[[Any, Any], None], Any]
 
-MAX_THREADS = 32
+MAX_THREADS = 12  # Of each kind.
 MAX_WAITING = 10_000  # Beyond this, work waits in the journal and takes no memory.
 QUICK_STALL, SLOW_STALL = 0.02, 2.0  # Seconds without progress before another thread helps out.
 NICENESS = 10
@@ -39,6 +40,12 @@ def read_file(path: str) -> bytes:
         return b""
 
 
+class _Lane:
+    def __init__(self) -> None:
+        self.tasks: list[tuple[int, int, Task]] = []  # A heap, smallest first.
+        self.threads: dict[object, float] = {}  # When each last made progress.
+
+
 class Workers:
     """Quick tasks share one thread, as more would only fight for the interpreter. Slow ones get a core each."""
 
@@ -48,11 +55,10 @@ class Workers:
         self._wake = wake
         self._cores = min(usable_cores(), 8)
         self._quick: deque[Task] = deque()
-        self._slow: list[tuple[Any, int, Task]] = []
+        self._first, self._second = _Lane(), _Lane()  # The first never waits for a long task of the second.
         self._submitted = 0
         self._results: deque[tuple[Task, Any]] = deque()
-        self._quick_threads: dict[object, float] = {}  # When each last made progress.
-        self._slow_threads: dict[object, float] = {}
+        self._quick_threads: dict[object, float] = {}
         self._after_journal: list[Callable[[], None]] = []
 
     @property
@@ -67,11 +73,11 @@ class Workers:
         self.unfinished += 1
         (self._quick.appendleft if first else self._quick.append)(task)
 
-    def slow(self, task: Task, rank: tuple[int, int]) -> None:
+    def slow(self, task: Task, size: int, first: bool) -> None:
         """The task's function gets one more argument, to call whenever it makes progress."""
         self.unfinished += 1
         self._submitted += 1
-        heapq.heappush(self._slow, (rank, self._submitted, task))
+        heapq.heappush((self._first if first else self._second).tasks, (size, self._submitted, task))
 
     def after_journal(self, action: Callable[[], None]) -> None:
         """For a result that the workload's latest steps may explain, such as a file that is gone."""
@@ -92,20 +98,25 @@ class Workers:
     def start_threads(self) -> None:
         if self._quick and not self._progressing(self._quick_threads, QUICK_STALL):
             self._start(self._quick_threads, self._work_quickly)
-        for _ in range(min(len(self._slow), self._cores - self._progressing(self._slow_threads, SLOW_STALL))):
-            self._start(self._slow_threads, self._work_slowly)
+        free = self._cores
+        for lane in (self._first, self._second):
+            free -= self._progressing(lane.threads, SLOW_STALL)
+            for _ in range(min(len(lane.tasks), free)):
+                self._start(lane.threads, partial(self._work_slowly, lane))
+                free -= 1
 
     def abandon(self) -> None:
         """Nothing more is started, and no result is delivered."""
         self._quick.clear()
-        self._slow.clear()
+        self._first.tasks.clear()
+        self._second.tasks.clear()
 
     def _progressing(self, threads: dict[object, float], stall: float) -> int:
         return sum(time.monotonic() - progress < stall for progress in list(threads.values()))
 
     def _start(self, threads: dict[object, float], work: Callable[[object], None]) -> None:
         name = object()
-        if len(threads) < MAX_THREADS // 2:
+        if len(threads) < MAX_THREADS:
             threads[name] = time.monotonic()
             try:
                 _thread.start_new_thread(work, (name,))
@@ -126,19 +137,19 @@ class Workers:
         del threads[name]
         self._wake()
 
-    def _work_slowly(self, name: object) -> None:
+    def _work_slowly(self, lane: _Lane, name: object) -> None:
         def progress() -> None:
-            self._slow_threads[name] = time.monotonic()
+            lane.threads[name] = time.monotonic()
 
-        if self.background:
-            os.nice(NICENESS)  # On Linux this is the thread's own.
+        if background := self.background:
+            os.nice(NICENESS)  # On Linux this is the thread's own, and cannot be undone.
         try:
-            task = heapq.heappop(self._slow)[2]
+            while background == self.background and self._progressing(lane.threads, SLOW_STALL) <= self._cores:
+                task = heapq.heappop(lane.tasks)[2]
+                self._run(task, (*task[1], progress))
         except IndexError:
             pass
-        else:
-            self._run(task, (*task[1], progress))
-        del self._slow_threads[name]
+        del lane.threads[name]
         self._wake()
 
     def _run(self, task: Task, arguments: tuple[Any, ...]) -> None:

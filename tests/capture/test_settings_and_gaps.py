@@ -89,8 +89,17 @@ def test_more_epochs_add_nothing_to_the_journal(lineage):
     assert (len(recorded.inputs), len(set(recorded.stdout.split()))) == (200, 1)
 
 
+def test_a_module_is_an_input_even_when_python_runs_its_compiled_copy(lineage):
+    write_files(lineage.cwd, {"model.py": "depth = 3"})
+    for _ in ("compiles", "uses the compiled copy"):
+        recorded = record(lineage, "import model", env={"PYTHONDONTWRITEBYTECODE": ""})
+        assert (hashes(recorded.inputs), recorded.outputs) == ({"model.py": sha256("depth = 3")}, {})
+
+
 def test_the_programs_own_sitecustomize_and_path_are_kept(lineage):
-    write_files(lineage.cwd, {"theirs/sitecustomize.py": "import sys; '-Bc' in sys.orig_argv and print('theirs ran')"})
+    write_files(
+        lineage.cwd, {"theirs/sitecustomize.py": "import sys; sys.orig_argv[1] == '-Bc' and print('theirs ran')"}
+    )
     show = "import os, sys, sitecustomize as s; print(s, os.environ['PYTHONPATH'], sys.path, sorted(sys.modules))"
     command, environment = [sys.executable, "-Bc", show], {"PYTHONPATH": f"{lineage.cwd}/theirs"}
     hooked = record(lineage, command, env=environment).stdout
