@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from kubernetes import client, config
@@ -79,6 +80,11 @@ def name_of(item: Object) -> str:
 
 def phase_of(pod: Object | None) -> str:
     return str(pod["status"]["phase"]) if pod else "Missing"
+
+
+def ended_counts(pods: Iterable[Object | None]) -> dict[str, int]:
+    phases = [phase_of(pod) for pod in pods]
+    return {"succeeded": phases.count("Succeeded"), "failed": phases.count("Failed")}
 
 
 def has_condition(item: Object | None, *kinds: str) -> bool:

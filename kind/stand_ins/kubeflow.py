@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from copy import deepcopy
 
-from kind.stand_ins.api import Api, Object, add_labels, add_variables, has_condition, name_of, phase_of
+from kind.stand_ins.api import Api, Object, add_labels, add_variables, ended_counts, has_condition, name_of, phase_of
 
 PREFIX = "training.kubeflow.org/"
 PORT = 23456
@@ -21,21 +21,24 @@ def reconcile(api: Api, job: Object) -> None:
     pods = api.children(job, "v1", "pods")
     if apply_run_policy(api, job, pods.values()):
         return
+    counts = {role: ended_counts(pods.get(name) for name in replicas if replicas[name][0] == role) for role in specs}
     leaders = [name for name, (role, _) in replicas.items() if role in ("Master", "Chief")]
     if all(phase_of(pods.get(name)) == "Succeeded" for name in leaders or replicas):
-        api.set_condition(job, "Succeeded")
+        api.set_condition(job, "Succeeded", replicaStatuses=counts)
         return
     for name, (role, index) in replicas.items():
         if name not in pods:
             pod = replica_pod(job, specs[role], role, index)
             add_variables(pod["spec"]["containers"], **_variables(job["kind"], replicas, name))
+            if job["kind"] == "PyTorchJob" and leaders and name not in leaders:
+                _wait_for_master(pod["spec"], leaders[0])
             api.create(job, "v1", "Pod", name, pod)
             api.create_service(job, name, pod["metadata"]["labels"])
         elif phase_of(pods[name]) == "Failed":
             states = [status["state"] for status in pods[name]["status"]["containerStatuses"]]
             code = max(state.get("terminated", {}).get("exitCode", 0) for state in states)
             if specs[role].get("restartPolicy") != "ExitCode" or code < RETRIED_FROM:
-                api.set_condition(job, "Failed", f"{name} exited with {code}")
+                api.set_condition(job, "Failed", f"{name} exited with {code}", replicaStatuses=counts)
                 return
             api.delete(pods[name])
     api.set_condition(job, "Running" if "Running" in map(phase_of, pods.values()) else "Created")
@@ -66,6 +69,12 @@ def replica_pod(job: Object, replica: Object, role: str, index: int) -> Object:
     policy = replica.get("restartPolicy", "OnFailure" if job["kind"] == "PyTorchJob" else "Never")
     pod["spec"]["restartPolicy"] = "Never" if policy == "ExitCode" else policy
     return pod
+
+
+def _wait_for_master(pod_spec: Object, master: str) -> None:
+    command = ["sh", "-c", f"until getent hosts {master}; do sleep 0.2; done"]
+    waiter = {"name": "init-pytorch", "image": pod_spec["containers"][0]["image"], "command": command}
+    pod_spec.setdefault("initContainers", []).append(waiter)
 
 
 def _variables(kind: str, replicas: dict[str, tuple[str, int]], name: str) -> dict[str, object]:

@@ -14,7 +14,8 @@ def reconcile(api: Api, job: Object) -> None:
         return
     launcher = api.children(job, "batch/v1", "jobs").get(f"{name}-launcher")
     if has_condition(launcher, "Complete", "Failed"):
-        api.set_condition(job, "Succeeded" if has_condition(launcher, "Complete") else "Failed")
+        outcome = "Succeeded" if has_condition(launcher, "Complete") else "Failed"
+        api.set_condition(job, outcome, replicaStatuses={"Launcher": {outcome.lower(): 1}})
     if launcher:
         return
     workers = [f"{name}-worker-{index}" for index in range(specs["Worker"].get("replicas", 1))]

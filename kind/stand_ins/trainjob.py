@@ -47,13 +47,16 @@ def _jobset(api: Api, trainjob: Object) -> Object:
         storage = [{"name": "STORAGE_URI", "value": initializer["storageUri"]}] if "storageUri" in initializer else []
         _merge(_container(steps[step], step), {"env": storage + initializer.get("env", [])})
     _configure_trainer(trainjob, runtime.get("mlPolicy", {}), steps["trainer"])
+    if runtime.get("mlPolicy", {}).get("mpi", {}).get("runLauncherAsNode"):
+        _merge(_container(jobs["node"], "node"), {"env": spec.get("trainer", {}).get("env", [])})
     return {"metadata": {"labels": spec.get("labels", {})}, "spec": runtime["template"]["spec"]}
 
 
 def _configure_trainer(trainjob: Object, policy: Object, job: Object) -> None:
     trainer, name, node = trainjob["spec"].get("trainer", {}), name_of(trainjob), _container(job, "node")
     nodes = trainer.get("numNodes", policy.get("numNodes", 1))
-    job["spec"] |= {"parallelism": nodes, "completions": nodes}
+    if "mpi" not in policy:  # There the trainer is the one launcher.
+        job["spec"] |= {"parallelism": nodes, "completions": nodes}
     _merge(node, {key: trainer[key] for key in ("image", "command", "args", "env") if key in trainer})
     if "torch" in policy and "trainer" in trainjob["spec"]:
         add_variables([node], PET_NNODES=nodes, PET_NPROC_PER_NODE=trainer.get("numProcPerNode", 1))

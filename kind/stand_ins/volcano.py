@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 
-from kind.stand_ins.api import Api, Object, add_labels, add_variables, name_of, phase_of
+from kind.stand_ins.api import Api, Object, add_labels, add_variables, ended_counts, name_of, now, phase_of
 
 
 def reconcile(api: Api, job: Object) -> None:
@@ -26,7 +26,8 @@ def reconcile(api: Api, job: Object) -> None:
         phase = "Failed"
     else:
         phase = "Running" if "Running" in phases else "Pending"
-    api.set_status(job, state={"phase": phase})
+    if phase != job["status"].get("state", {}).get("phase"):
+        api.set_status(job, state={"phase": phase, "lastTransitionTime": now()}, **ended_counts(pods.values()))
 
 
 def _pod(job: Object, task: Object, index: int) -> Object:

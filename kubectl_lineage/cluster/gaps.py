@@ -83,7 +83,8 @@ def attempt_gaps(pod: TrackedPod, attempt: TrackedAttempt, is_drained: bool, els
     for reason in sorted(attempt.notices):
         yield Gap(reason, NOTICES[reason], task.id)
     if attempt.purpose == "untraced":
-        yield Gap("NotTraced", "the container sets LD_AUDIT itself or runs on Windows, and was left alone", task.id)
+        why = "it sets LD_AUDIT itself, runs on Windows, or cannot be given variables by its TrainJob"
+        yield Gap("NotTraced", f"the container was left alone: {why}", task.id)
     elif is_drained or attempt.notices:
         return
     elif attempt.unreadable:

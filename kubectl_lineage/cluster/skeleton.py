@@ -10,6 +10,7 @@ from kubectl_lineage.manifest.fields import Object, find, find_all, items_at, ma
 from kubectl_lineage.manifest.kinds import POD, RAY_JOB, RUN_LABEL, TRAIN_JOB, Kind, label_of
 from kubectl_lineage.manifest.pods import all_containers, is_traced, why_untraced
 from kubectl_lineage.manifest.proxy import is_proxy
+from kubectl_lineage.manifest.trainjob import STEP_CONTAINERS
 from kubectl_lineage.model import Run, Task, Workload, run_id, task_id
 from pod_shim.masking import mask_arguments, mask_text
 
@@ -91,7 +92,8 @@ def purposes(pod: Object, kind: Kind, workload: Object) -> dict[str, Purpose]:
         elif name == RAY_SUBMITTER or (kind is RAY_JOB and find(pod, "metadata.ownerReferences.*.kind") == "Job"):
             found[name] = "output"
         elif label_of(workload):
-            if name in written and why_untraced(container, pod, workload):
+            reason = why_untraced(container, pod, workload)
+            if (reason and name in written) or (reason != "" and kind is TRAIN_JOB and name in STEP_CONTAINERS):
                 found[name] = "untraced"
         elif name in written or kind is TRAIN_JOB:
             found[name] = "output" if container.get("restartPolicy") == "Always" else "untraced"

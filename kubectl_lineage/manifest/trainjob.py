@@ -24,6 +24,7 @@ from kubectl_lineage.manifest.injection import SHIM_VOLUME, Injection, Untraceab
 from kubectl_lineage.manifest.pods import (
     EVICTABLE_VOLUMES,
     add_volumes,
+    all_containers,
     container_config,
     is_traced,
     mark_pod,
@@ -48,6 +49,8 @@ _STEPS = (
     _Step("model-initializer", "spec.initializer.model", "model-initializer"),
     _TRAINER,
 )
+# An override may not give variables to containers of these names.
+STEP_CONTAINERS = tuple(step.container for step in _STEPS)
 
 
 def schema_of(spec_fields: Object) -> str:
@@ -84,7 +87,7 @@ def instrument_trainjob(trainjob: Object, injection: Injection, notices: list[st
     for step in _STEPS:
         if ours and not any(named(pod, "spec.containers", step.container) for pod in ours):
             continue
-        pods = {job: _pod(trainjob, runtime, job, step) for job in _jobs(trainjob, runtime, step)}
+        pods = {job: _pod(trainjob, runtime, job, step.container, step.field) for job in _jobs(trainjob, runtime, step)}
         places = [(pod, pod["spec"]["containers"][0]) for pod in pods.values()]
         reasons = [why_untraced(container, pod, trainjob) for pod, container in places if not is_traced(container)]
         if step is _TRAINER and _needs_trainer_field(trainjob, runtime):
@@ -97,13 +100,11 @@ def instrument_trainjob(trainjob: Object, injection: Injection, notices: list[st
         config = container_config(injection.config, places, notices)
         add_named(ensure_mapping(trainjob, step.field), "env", injection.variables(config))
         for job, pod in pods.items():
-            addition = additions[job] = {"metadata": {}, "spec": {}}
-            mark_pod(addition, config.label, pod["metadata"]["annotations"].get(EVICTABLE_VOLUMES))
-            addition["spec"]["containers"] = [{"name": step.container, "volumeMounts": [shim_mount(), state_mount()]}]
-            add_volumes(addition, injection)
+            _override(additions, job, pod, injection, "containers", {"name": step.container})
     if not additions:
         return False
     if not ours:
+        _instrument_other_containers(trainjob, injection, additions, notices)
         entries = ensure_list(trainjob["spec"], SCHEMAS[schema])
         if schema == "2.2" and len(entries) >= _MOST_PATCHES:
             raise Untraceable(f"it already has the {_MOST_PATCHES} runtimePatches that a TrainJob may have")
@@ -114,6 +115,36 @@ def instrument_trainjob(trainjob: Object, injection: Injection, notices: list[st
     if injection.runtime_image or injection.s3_proxy:
         notices.append("a TrainJob cannot add containers, so --runtime-image and --s3-proxy do not apply")
     return True
+
+
+def _instrument_other_containers(
+    trainjob: Object, injection: Injection, additions: dict[str, Object], notices: list[str]
+) -> None:
+    """The runtime's containers that belong to no step get their variables from the override."""
+    runtime = injection.trainjob_runtime
+    for job, entry in _runtime_jobs(runtime).items():
+        template = mapping_at(entry, "template.spec.template")
+        for group in ("initContainers", "containers"):
+            for written in items_at(template, f"spec.{group}"):
+                name = str(written.get("name"))
+                if name in STEP_CONTAINERS or why_untraced(written, template) == "":
+                    continue
+                pod = _pod(trainjob, runtime, job, name)
+                container = pod["spec"]["containers"][0]
+                if reason := why_untraced(container, pod, trainjob):
+                    notices.append(f"container {name} is not traced: {reason}")
+                elif reason is None:
+                    variables = injection.variables(container_config(injection.config, [(pod, container)], notices))
+                    _override(additions, job, pod, injection, group, {"name": name, "env": variables})
+
+
+def _override(
+    additions: dict[str, Object], job: str, pod: Object, injection: Injection, group: str, container: Object
+) -> None:
+    addition = additions.setdefault(job, {"metadata": {}, "spec": {}})
+    mark_pod(addition, injection.config.label, pod["metadata"]["annotations"].get(EVICTABLE_VOLUMES))
+    add_named(addition["spec"], group, [{**container, "volumeMounts": [shim_mount(), state_mount()]}])
+    add_volumes(addition, injection)
 
 
 def _entries(schema: str, additions: dict[str, Object]) -> list[Object]:
@@ -156,13 +187,14 @@ def _needs_trainer_field(trainjob: Object, runtime: Object | None) -> bool:
     return find(trainjob, _TRAINER.field) is None and not is_indifferent
 
 
-def _pod(trainjob: Object, runtime: Object | None, job: str, step: _Step) -> Object:
-    """As much of the job's pod as the rewrite looks at, with only the step's container."""
+def _pod(trainjob: Object, runtime: Object | None, job: str, name: str, field: str = "") -> Object:
+    """As much of the job's pod as the rewrite looks at, with only one container, which `field` adds variables to."""
     layers = [mapping_at(_runtime_jobs(runtime).get(job), "template.spec.template")]
-    layers += [pod for name, pod in overrides(trainjob) if name == job]
-    containers = [*(named(layer, "spec.containers", step.container) for layer in layers), find(trainjob, step.field)]
+    layers += [pod for target, pod in overrides(trainjob) if target == job]
+    containers = [each for layer in layers for each in all_containers(layer) if each.get("name") == name]
+    containers += [mapping_at(trainjob, field)] if field else []
     container = {
-        "name": step.container,
+        "name": name,
         **{key: [item for layer in containers for item in items_at(layer, key)] for key in ("env", "volumeMounts")},
     }
     annotations = {key: value for layer in layers for key, value in mapping_at(layer, "metadata.annotations").items()}

@@ -57,15 +57,15 @@ def names(task, side):
 
 
 def written_by_role(record):
-    """What each task that wrote anything wrote, by role and rank."""
-    writers = [task for task in record["tasks"] if task["outputs"]]
-    written = {(task["role"], task["rank"]): names(task, "outputs") for task in writers}
-    assert len(written) == len(writers), "two tasks have one role and rank"
-    return written
+    """What was written, by role and rank."""
+    written = {}
+    for task in record["tasks"]:
+        written.setdefault((task["role"], task["rank"]), []).extend(names(task, "outputs"))
+    return {key: sorted(files) for key, files in written.items()}
 
 
 def assert_complete(record, status="Succeeded"):
-    assert (record["status"], record["gaps"], record["complete"]) == (status, [], True)
+    assert (record["status"], record["gaps"], record["complete"]) == (status, [], True), record["gaps"] or record
 
 
 def assert_hashes_match(namespace, folder, record):
