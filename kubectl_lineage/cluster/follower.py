@@ -125,7 +125,8 @@ class Follower:
             had_ended = self._has_ended()
             self._list_pods()
             collect = self._collecting()
-            if self._wait and not (had_ended and all(each.ended.is_set() for _, each in self.tracker.attempts())):
+            is_over = had_ended and all(each.ended.is_set() for _, each in self.tracker.attempts())
+            if self._wait and not (is_over and self._has_drained()):
                 self._wait_for_end(collect)
             self._settled.set()
             self._wait_for_logs()
