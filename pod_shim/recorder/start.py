@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Iterator, Mapping
 
 from pod_shim.frames import Frame, Source, pack
-from pod_shim.layout import CONFIG_VARIABLE
+from pod_shim.layout import CONFIG_VARIABLE, RecorderConfig
 from pod_shim.masking import mask_arguments, mask_environment
+from pod_shim.secret_variables import without_secret_variables
 
 if TYPE_CHECKING:
     from pod_shim.records import Record, Start
@@ -20,8 +21,14 @@ def opening_records(start: Start, environment: Mapping[str, str], source: Source
     def fits(record: Any) -> bool:
         return 0 < len(pack(Frame(source, 1 << 30, [record]))) <= limit
 
-    variables = mask_environment({name: value for name, value in environment.items() if name not in _OURS})
-    start = {**start, "command": mask_arguments(start["command"]), "environment": variables}
+    config = environment.get(CONFIG_VARIABLE)
+    command, variables = without_secret_variables(
+        start["command"],
+        {name: value for name, value in environment.items() if name not in _OURS},
+        RecorderConfig.loads(config).secret_variables if config else (),
+    )
+    variables = mask_environment(variables)
+    start = {**start, "command": mask_arguments(command), "environment": variables}
     if fits(start):
         yield start
         return
