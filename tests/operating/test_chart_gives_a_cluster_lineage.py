@@ -102,6 +102,22 @@ def test_plain_kubectl_is_recorded_past_the_session_the_pods_and_gc(release, nam
     assert_whole(klineage.json("show"), "ttl0", "ttl1")
 
 
+def test_the_deleted_firings_of_a_live_cronjob_are_recovered(namespace, klineage, new_machine):
+    firing = job("", "open('/tmp/model', 'w').write('x')", ttlSecondsAfterFinished=0)["spec"]
+    spec = {"schedule": "0 0 1 1 *", "suspend": True, "jobTemplate": {"spec": firing}}
+    namespace.apply({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}, "spec": spec})
+    names = ["manual", "manual-2"]
+    for name in names:
+        namespace.kubectl("create", "job", name, "--from=cronjob/nightly")
+    for name in names:
+        await_deletion(namespace, name)
+    assert "(job/manual)" in klineage("attach", "job/manual").stdout
+    elsewhere = new_machine()
+    elsewhere("attach", "cronjob/nightly", "--require-complete")
+    assert sorted(run["workload"]["name"] for run in elsewhere.json("runs")["items"]) == names
+    namespace.kubectl("delete", "cronjob/nightly")
+
+
 def test_reading_takes_rights_in_the_namespace_and_the_chart_reads_no_secret(release, namespace):
     release.unlabelled.kubectl("create", "rolebinding", "neighbour", "--clusterrole=edit", "--user=neighbour")
     with pytest.MonkeyPatch.context() as patch:
