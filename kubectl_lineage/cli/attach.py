@@ -1,23 +1,27 @@
 from __future__ import annotations
 
+from itertools import chain
 from typing import Annotated
 
 import typer
 
-from kubectl_lineage.cli.following import Recording, RequireComplete, exit_code
+from kubectl_lineage.cli.collected import collected_runs
+from kubectl_lineage.cli.following import Recording, exit_code
 from kubectl_lineage.cli.naming import Target, targets_of
 from kubectl_lineage.cli.options import with_settings
+from kubectl_lineage.cli.submit_start import RequireComplete
 from kubectl_lineage.cluster.api import Api, Object
 from kubectl_lineage.cluster.arguments import GLOBAL_FLAGS, KubectlArguments
-from kubectl_lineage.cluster.collector import find_collector
+from kubectl_lineage.cluster.collector import CollectorError
 from kubectl_lineage.cluster.keyring import sealing_key
 from kubectl_lineage.cluster.targets import find_recorded, finishes, parse_names, runs_of
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.manifest.kinds import CRON_JOB, JOB, KINDS, find_kind, label_of, reference
+from kubectl_lineage.manifest.kinds import CRON_JOB, KINDS, kind_of, label_of, name_of, reference
+from kubectl_lineage.manifest.rewrite import injection_of
 from kubectl_lineage.model import Run
 from kubectl_lineage.settings import Settings
 from kubectl_lineage.store.catalog import match_runs
-from kubectl_lineage.views.text import note
+from kubectl_lineage.views.text import note, warn
 
 KUBECTL_FLAGS = GLOBAL_FLAGS
 
@@ -64,13 +68,34 @@ def command(
             _check(api, recording, workload, settings)
     for target in missing:
         recovered += _recover(api, recording, target, settings)
-    for workload in found:
-        runs = runs_of(api, workload)
-        if not runs:
+    jobs = [runs_of(api, workload) for workload in found]
+    for run in chain.from_iterable(jobs):  # One that never ends is followed only when it is named.
+        recording.add(run, wait=not no_wait and (finishes(run) or not is_search))
+    runs = [*recovered, *recording.finish()]
+    for workload, its_jobs in zip(found, jobs, strict=True):
+        earlier = _deleted_firings(api, recording, workload, settings, {run.id for run in runs})
+        if not its_jobs and not earlier:
             note(f"{reference(workload)} has no Job with lineage yet")
-        for run in runs:  # One that never ends is followed only when it is named.
-            recording.add(run, wait=not no_wait and (finishes(run) or not is_search))
-    raise typer.Exit(exit_code([*recovered, *recording.finish()], require_complete))
+        runs += earlier
+    raise typer.Exit(exit_code(runs, require_complete))
+
+
+def _deleted_firings(
+    api: Api, recording: Recording, workload: Object, settings: Settings, known: set[str]
+) -> list[Run]:
+    """Those of a CronJob that only the collector still has."""
+    injection = injection_of(workload)
+    if kind_of(workload) is not CRON_JOB or not injection or not injection.config.collector:
+        return []
+    target = Target(CRON_JOB, workload["metadata"]["namespace"], name_of(workload), [])
+    try:
+        runs = [run for run in collected_runs(api, recording, target, settings) if run.id not in known]
+    except CollectorError as error:
+        warn(f"the deleted Jobs of {target} are left out: {error}")
+        return []
+    for run in runs:
+        recording.print_summary(run)
+    return runs
 
 
 def _check(api: Api, recording: Recording, workload: Object, settings: Settings) -> None:
@@ -91,22 +116,7 @@ def _check(api: Api, recording: Recording, workload: Object, settings: Settings)
 
 def _recover(api: Api, recording: Recording, target: Target, settings: Settings) -> list[Run]:
     """The runs of a deleted workload, from the collector or else from the store."""
-    from kubectl_lineage.ingest.loose import ingest_loose
-
-    runs = []
-    collector = find_collector(api, target.namespace)
-    for held in collector.runs(target.namespace, target.name) if collector else ():
-        api_version, kind_name, name = [*held.workload.split(" ", 2), "", ""][:3]
-        kind = find_kind(api_version, kind_name)
-        is_firing = kind is CRON_JOB and name != target.name
-        if collector and target.kind in (None, JOB if is_firing else kind) and target.label in (None, held.label):
-            frames = collector.frames(target.namespace, held.label, target.name[:57] if is_firing else "")
-            runs = ingest_loose(
-                recording.store, frames, recording.keys(target.namespace), settings.mount_map, api.cluster
-            )
-            runs = runs if target.kind is CRON_JOB else runs[-1:]
-            if runs:
-                break
+    runs = collected_runs(api, recording, target, settings)
     if not runs:
         rows = match_runs(recording.store.db, target.run_id or str(target), target.namespace)
         stored = [recording.store.load_run(row.id, files=False) for row in rows]

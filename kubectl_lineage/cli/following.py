@@ -12,9 +12,6 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Annotated
-
-import typer
 
 from kubectl_lineage.cluster.api import Api, Object
 from kubectl_lineage.cluster.arguments import KubectlArguments
@@ -34,8 +31,6 @@ from kubectl_lineage.views.live import PlainView, show_last_output, title
 from kubectl_lineage.views.submitted import explain_detaching
 from kubectl_lineage.views.summary import summary
 from kubectl_lineage.views.text import note
-
-RequireComplete = Annotated[bool, typer.Option("--require-complete", help="Exit with 3 if the record has a gap.")]
 
 INCOMPLETE = 3  # The exit code under --require-complete.
 _ENDED_AT_ONCE = 8  # Workloads that have ended can wait their turn. The others are followed at once.
@@ -69,6 +64,15 @@ class Recording:
             else:
                 self._queued.append((kind, workload, wait))
             self._added.add(workload["metadata"]["uid"])
+
+    def drop(self, workload: Object) -> None:
+        """It is not reported or stored."""
+        uid = workload["metadata"]["uid"]
+        with self._lock:
+            self._added.add(uid)
+            self._active = {
+                each: sink for each, sink in self._active.items() if each.workload["metadata"]["uid"] != uid
+            }
 
     def remember(self, kind: Kind, workload: Object) -> None:
         """Stores a run that nobody follows yet, so that it is listed, and its origin outlives the workload."""

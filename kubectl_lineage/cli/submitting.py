@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from typing import Annotated
-
-import typer
 
 from kubectl_lineage.cli.following import INCOMPLETE, Recording, exit_code
 from kubectl_lineage.cli.sources import GENERATOR_FLAGS, read_sources
 from kubectl_lineage.cluster.api import Api, Object
 from kubectl_lineage.cluster.arguments import KubectlArguments
-from kubectl_lineage.cluster.connection import NoCluster
 from kubectl_lineage.cluster.keyring import sealing_key
+from kubectl_lineage.cluster.kubeconfig import Context, NoCluster
 from kubectl_lineage.cluster.kubectl import become_kubectl
 from kubectl_lineage.cluster.namespaces import create_namespaces
 from kubectl_lineage.cluster.origins import save_origin
 from kubectl_lineage.cluster.planning import Plan, Planner
-from kubectl_lineage.cluster.preferences import with_preferences
 from kubectl_lineage.cluster.submission import Outcome, Submission, rewritten_text, run_kubectl
 from kubectl_lineage.cluster.targets import finishes
 from kubectl_lineage.errors import LineageError
@@ -36,15 +32,18 @@ from kubectl_lineage.settings import Settings
 from kubectl_lineage.views.submitted import explain_detaching, print_outcome, print_warnings
 from kubectl_lineage.views.text import note, warn
 
-Detach = Annotated[bool, typer.Option("--detach", help="Submit and return at once. `attach` fetches the record.")]
-
 _OTHER_APPLY_COMMANDS = {"edit-last-applied", "set-last-applied", "view-last-applied"}
 
 
-def run_command(
-    verb: str, arguments: KubectlArguments, settings: Settings, detach: bool, require_complete: bool
-) -> None:
-    arguments = with_preferences(arguments, verb)
+def submit_command_line(
+    verb: str,
+    arguments: KubectlArguments,
+    context: Future[Context],
+    settings: Settings,
+    detach: bool,
+    require_complete: bool,
+) -> int:
+    """Returns the exit code."""
     if untraceable := arguments.is_on("edit") or arguments.last("raw"):
         warn("what is submitted with --edit or --raw is not traced")
     sources = [] if untraceable or _OTHER_APPLY_COMMANDS & {*arguments.words} else read_sources(arguments)
@@ -52,29 +51,35 @@ def run_command(
         become_kubectl([verb, *arguments.all_words()])
     is_generated = not (arguments.last("filename") or arguments.last("kustomize"))
     submitted_as = KubectlArguments(arguments.without(*GENERATOR_FLAGS).flags) if is_generated else arguments
-    submitter = _Submitter(verb, submitted_as, settings, sources, detach)
+    submitter = _Submitter(verb, submitted_as, context, settings, sources, detach)
     try:
         code = exit_code(submitter.run(), require_complete)
     except NoCluster:
         if is_generated and arguments.last("dry-run") == "client":  # The one form that needs no cluster.
             become_kubectl([verb, *arguments.all_words()])
         raise
-    raise typer.Exit(code or INCOMPLETE * (require_complete and submitter.lost_track))
+    return code or INCOMPLETE * (require_complete and submitter.lost_track)
 
 
 def apply_text(text: str, kubectl: KubectlArguments, settings: Settings) -> list[Run]:
     """Does what `apply -f -` does, and returns the stored runs. It exits only if the submission fails."""
     source = Source("STDIN", text.encode(errors="surrogateescape"))
-    return _Submitter("apply", kubectl, settings, [source], detach=False).run()
+    return _Submitter("apply", kubectl, None, settings, [source], detach=False).run()
 
 
 class _Submitter:
     def __init__(
-        self, verb: str, arguments: KubectlArguments, settings: Settings, sources: list[Source], detach: bool
+        self,
+        verb: str,
+        arguments: KubectlArguments,
+        context: Future[Context] | None,
+        settings: Settings,
+        sources: list[Source],
+        detach: bool,
     ) -> None:
         self._verb, self._arguments, self._settings, self._detach = verb, arguments, settings, detach
         with ThreadPoolExecutor() as pool:
-            self._connecting = pool.submit(Api, arguments)
+            self._connecting = pool.submit(lambda: Api(arguments, context.result() if context else None))
             self._origin = pool.submit(current_origin, ["kubectl", "lineage", *sys.argv[1:]])
             self._manifests = [load(source) for source in sources]
         self.lost_track = False  # Whether a workload was submitted that could not be followed.
@@ -122,6 +127,8 @@ class _Submitter:
 
         submission = Submission(api, self._verb, self._arguments, plans, follow)
         outcome = submission.submit(rewritten_text(self._manifests, plans))
+        for workload in outcome.withdrawn:
+            recording.drop(workload)
         submitted = {plan: live for plan, live in outcome.workloads if not outcome.code or plan.is_new(live)}
         print_outcome(outcome, self._manifests)
         print_warnings(submitted if outcome.code else plans)

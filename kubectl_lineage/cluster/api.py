@@ -10,13 +10,14 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode
 
 import urllib3
 
 from kubectl_lineage import __version__
 from kubectl_lineage.cluster.arguments import KubectlArguments
 from kubectl_lineage.cluster.connection import connect
+from kubectl_lineage.cluster.kubeconfig import HINT, Context, current_context
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.settings import parse_duration
 
@@ -37,7 +38,7 @@ class ApiError(LineageError):
     """`status` is the HTTP status, or 0 if no answer came."""
 
     def __init__(self, status: int, message: str) -> None:
-        hints = {0: "Check that `kubectl get pods` works with the same flags.", 401: "Log in to the cluster again."}
+        hints = {0: HINT, 401: "Log in to the cluster again."}
         super().__init__(message, hints.get(status, ""))
         self.status = status
 
@@ -55,31 +56,27 @@ def resource_path(api_version: str, plural: str, namespace: str | None = None, n
 class Api:
     """Keyword arguments of its calls become the query string, less those that are None."""
 
-    def __init__(self, arguments: KubectlArguments) -> None:
+    def __init__(self, arguments: KubectlArguments, context: Context | None = None) -> None:
         self._arguments = arguments
         self._renewal = threading.Lock()
         try:
             self._timeout = parse_duration(arguments.last("request-timeout") or "0") or _DEFAULT_TIMEOUT
         except ValueError as error:
             raise LineageError(f"invalid value for --request-timeout: {error}") from None
-        self._connect()
-        self.server, self.namespace = self._connection.server, self._connection.namespace
+        context = context or current_context(arguments)
+        self._connect(context)
+        self.server, self.namespace = self._connection.server, context.namespace
         self.cluster = urllib3.util.parse_url(self.server).netloc or self.server  # The cluster's name in records.
 
-    def _connect(self) -> None:
-        connection = connect(self._arguments)
+    def _connect(self, context: Context) -> None:
+        connection = connect(context, self._arguments)
         options: dict[str, Any] = {"maxsize": 16, "retries": False, "socket_options": _SOCKET_OPTIONS}
         options |= {"ssl_context": connection.tls, "server_hostname": connection.tls_server_name}
         if connection.tls.verify_mode == ssl.CERT_NONE:
             options["cert_reqs"] = ssl.CERT_NONE
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        try:
-            pool = urllib3.ProxyManager(connection.proxy, **options) if connection.proxy else None
-        except urllib3.exceptions.ProxySchemeUnknown:
-            raise LineageError(
-                "only HTTP and HTTPS proxies are supported", "Use `kubectl proxy` as --server."
-            ) from None
-        self._connection, self._pool = connection, pool or urllib3.PoolManager(**options)
+        pool = _through_proxy(connection.proxy, options) if connection.proxy else urllib3.PoolManager(**options)
+        self._connection, self._pool = connection, pool
         self._connected_at = time.monotonic()
 
     def get(self, path: str, **query: object) -> Object:
@@ -196,8 +193,16 @@ class Api:
         with self._renewal:
             if self._connected_at < rejected_at:
                 with contextlib.suppress(LineageError, OSError):  # The next rejection tries again.
-                    self._connect()
+                    self._connect(current_context(self._arguments))
                 self._connected_at = time.monotonic()
+
+
+def _through_proxy(url: str, options: dict[str, Any]) -> urllib3.PoolManager:
+    if not url.lower().startswith(("http://", "https://")):
+        raise LineageError("only HTTP and HTTPS proxies are supported", "Use `kubectl proxy` as --server.")
+    proxy = urllib3.util.parse_url(url)
+    login = urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth)) if proxy.auth else None
+    return urllib3.ProxyManager(proxy._replace(auth=None).url, proxy_headers=login, **options)
 
 
 def _explanation(response: urllib3.BaseHTTPResponse) -> str:

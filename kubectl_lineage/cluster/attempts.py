@@ -92,7 +92,11 @@ def pod_state(pod: Object) -> tuple[str, str]:
             return ended.get("reason") or "Error", disruption(pod) or f"exit code {ended['exitCode']}"
         if waiting.get("reason", "PodInitializing") != "PodInitializing":
             return waiting["reason"], waiting.get("message", "")
-    return "Init" if phase == "Pending" and find(pod, "status.initContainerStatuses") else phase, ""
+    if phase != "Pending":
+        return phase, ""
+    if any("waiting" not in each.get("state", {}) for each in items_at(pod, "status.containerStatuses")):
+        return "Running", ""  # The phase lags behind a container that ends at once.
+    return "Init" if find(pod, "status.initContainerStatuses") else phase, ""
 
 
 def disruption(pod: Object) -> str:

@@ -17,11 +17,12 @@ from kubectl_lineage.cluster.image_trial import trial_pod, why_it_fails
 from kubectl_lineage.cluster.keyring import namespace_key
 from kubectl_lineage.cluster.preflight import refusal_of_rewrite
 from kubectl_lineage.cluster.trainjobs import installed_runtime, installed_schema
+from kubectl_lineage.cluster.withdrawal import may_create_pods
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.keys import encode_key, personal_key, personal_key_path
 from kubectl_lineage.manifest.fields import find
 from kubectl_lineage.manifest.injection import Injection, Untraceable, injection_for
-from kubectl_lineage.manifest.kinds import CRON_JOB, TRAIN_JOB, Kind, description, kind_of, reference
+from kubectl_lineage.manifest.kinds import CRON_JOB, JOB, TRAIN_JOB, Kind, description, kind_of, reference
 from kubectl_lineage.manifest.load import Manifest, runtime_of
 from kubectl_lineage.manifest.objects import session_secret_name, shim_config_map
 from kubectl_lineage.manifest.rewrite import Rewrite, injection_of, rewrite
@@ -40,6 +41,7 @@ class Plan:
     namespace: str
     rewrite: Rewrite
     existing_uid: str = ""  # Of the object that had its name before the submission.
+    pods_untried: bool = False  # Whether a policy might yet refuse the pods of a rewritten Job.
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -74,6 +76,7 @@ class Planner:
         self._api, self._settings, self._manifests, self._dry_run = api, settings, manifests, dry_run
         self._pool = ThreadPoolExecutor(16)
         self._started: dict[tuple[object, ...], Future[Any]] = {}
+        self._labels: dict[tuple[str, str], str] = {}
         self._lock = threading.Lock()
 
     def plan(self, workloads: Sequence[tuple[Manifest, Object]]) -> list[Plan]:
@@ -95,19 +98,27 @@ class Planner:
             self._instrument(plan)
         except (LineageError, Untraceable, OSError) as reason:
             plan.give_up(str(reason))
+        except Exception as error:  # Not even a fault of ours may keep it from running.
+            plan.give_up(f"unexpected {error!r}")
         return plan
 
     def _instrument(self, plan: Plan) -> None:
         workload, namespace = plan.rewrite.original, plan.namespace
         collector = self._once(find_collector, self._api, namespace) if self._settings.collector == "auto" else None
+        may_try_pods = self._once(may_create_pods, self._api, namespace) if plan.kind is JOB else None
         live = plan.live(self._api, plan.name)
         plan.existing_uid = find(live, "metadata.uid") or ""
-        injection = injection_for(self._settings, secrets.token_hex(6))
+        label = secrets.token_hex(6)
+        if plan.name:  # kubectl applies an object again each time that its input names it.
+            label = self._labels.setdefault((plan.path, plan.name), label)
+        injection = injection_for(self._settings, label)
         if plan.kind is TRAIN_JOB:
             runtime = runtime_of(self._manifests, workload) or installed_runtime(self._api, workload, namespace)
             schema = self._once(installed_schema, self._api).result() or injection.trainjob_schema
             injection = replace(injection, trainjob_runtime=runtime, trainjob_schema=schema)
         plan.rewrite = rewrite(workload, injection)
+        if given := injection_of(workload):
+            self._provide_for(plan, given)
         if not plan.rewrite.changed:
             return
         if live and plan.kind is not CRON_JOB:  # Its pod templates cannot change any more.
@@ -133,6 +144,17 @@ class Planner:
         plan.rewrite = rewrite(workload, injection)
         if reason := refusal_of_rewrite(self._api, plan.kind, namespace, plan.rewrite, injection):
             raise Untraceable(reason)
+        plan.pods_untried = bool(may_try_pods and not may_try_pods.result())
+
+    def _provide_for(self, plan: Plan, given: Injection) -> None:
+        """A manifest saved from a dry run or a live object is rewritten already, but does not bring our objects."""
+        try:
+            if given.shim == shim_name():
+                self._once(self._ensure_shim, plan.namespace).result()
+            if not given.config.public_key:
+                self._once(namespace_key, self._api, plan.namespace, self._dry_run).result()
+        except (LineageError, Untraceable) as error:
+            plan.warnings.append(f"{reference(plan.rewrite.original)} may run untraced: {error}")
 
     def _without_broken_images(self, plan: Plan, injection: Injection) -> Injection:
         def usable(image: str, flag: str) -> str:

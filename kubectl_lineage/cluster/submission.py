@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 import threading
@@ -14,7 +15,8 @@ from kubectl_lineage.cluster.arguments import KubectlArguments
 from kubectl_lineage.cluster.kubectl import kubectl
 from kubectl_lineage.cluster.planning import Plan
 from kubectl_lineage.cluster.watching import Watch, in_background
-from kubectl_lineage.manifest.kinds import RUN_LABEL, kind_of, label_of, name_of
+from kubectl_lineage.cluster.withdrawal import refusal_of_first_pod, withdraw
+from kubectl_lineage.manifest.kinds import RUN_LABEL, kind_of, label_of, name_of, reference
 from kubectl_lineage.manifest.load import Manifest, join
 from kubectl_lineage.manifest.splice import splice
 
@@ -34,6 +36,7 @@ class Outcome:
     stdout: bytes = b""
     stderr: str = ""
     workloads: list[tuple[Plan, Object]] = field(default_factory=list)  # Those that exist now, or did a moment ago.
+    withdrawn: list[Object] = field(default_factory=list)  # Deleted again before they had a pod.
 
 
 def run_kubectl(verb: str, arguments: KubectlArguments, text: str) -> Outcome:
@@ -81,7 +84,11 @@ class Submission:
             return outcome
         finally:
             over.set()
-        return self._fall_back(outcome, absent) if outcome.code and absent else outcome
+        outcome = self._fall_back(outcome, absent) if outcome.code and absent else outcome
+        for plan, live in list(outcome.workloads):
+            if plan.pods_untried and plan.rewrite.changed and not plan.kind.is_suspended(live):
+                self._replace_if_refused(plan, live, outcome)
+        return outcome
 
     def _notice(self, new: dict[str, Plan], workload: Object) -> None:
         plan = new.get(str(label_of(workload)))
@@ -120,3 +127,24 @@ class Submission:
         if self._arguments.is_on("prune") and not second.code:
             second.stderr += "Warning: nothing was pruned, since the first attempt failed\n"
         return second
+
+    def _replace_if_refused(self, plan: Plan, live: Object, outcome: Outcome) -> None:
+        try:
+            if not (refusal := refusal_of_first_pod(self._api, live)) or not withdraw(self._api, live):
+                return
+        except ApiError as error:
+            plan.warnings.append(
+                f"the cluster refuses the pods of {reference(live)}, perhaps for our additions: {refusal}\n"
+                f"Have it deleted, and submit it with plain kubectl. Deleting it failed: {error}"
+            )
+            return
+        plan.give_up(f"the cluster refuses its pods, perhaps for our additions: {refusal}")
+        self._seen.pop(str(label_of(live)), None)
+        second = submit_objects(self._verb, self._arguments, [plan.rewrite.original])
+        outcome.withdrawn.append(live)
+        outcome.workloads.remove((plan, live))
+        with contextlib.suppress(ApiError):
+            if replacement := self._find(plan, second):
+                outcome.workloads.append((plan, replacement))
+                outcome.stdout = outcome.stdout.replace(name_of(live).encode(), name_of(replacement).encode())
+        outcome.code, outcome.stderr = outcome.code or second.code, outcome.stderr + second.stderr

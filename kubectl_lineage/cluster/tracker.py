@@ -12,7 +12,7 @@ from typing import Protocol
 
 from kubectl_lineage.cluster import skeleton
 from kubectl_lineage.cluster.api import Api, ApiError, Object
-from kubectl_lineage.cluster.attempts import Attempt, TaskKey, attempts_of, disruption, pod_state
+from kubectl_lineage.cluster.attempts import Attempt, TaskKey, attempts_of, disruption, moment, pod_state
 from kubectl_lineage.cluster.pod_logs import LogReader, OutputFilter
 from kubectl_lineage.cluster.volumes import Volumes
 from kubectl_lineage.cluster.watching import in_background
@@ -60,6 +60,7 @@ class TrackedAttempt:
 @dataclass(slots=True)
 class TrackedPod:
     name: str
+    created: int
     state: str = ""
     explanation: str = ""
     disruption: str = ""
@@ -104,8 +105,9 @@ class Tracker:
             return
         purposes = skeleton.purposes(pod, self._kind, self._workload)
         attempts = [attempt for attempt in attempts_of(pod) if attempt.container in purposes]
+        metadata, created = pod["metadata"], moment(find(pod, "metadata.creationTimestamp")) or 0
         with self._lock:
-            tracked = self._pods.setdefault(pod["metadata"]["uid"], TrackedPod(pod["metadata"]["name"]))
+            tracked = self._pods.setdefault(metadata["uid"], TrackedPod(metadata["name"], created))
             if tracked.is_gone:
                 return
             tracked.state, tracked.explanation = pod_state(pod)

@@ -11,6 +11,13 @@ from kubectl_lineage.manifest.kinds import Kind
 _QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 
+def events_about(api: Api, workload: Object, *reasons: str) -> list[Object]:
+    metadata = workload["metadata"]
+    path = resource_path("v1", "events", metadata["namespace"])
+    events = api.items(path, fieldSelector=f"involvedObject.uid={metadata['uid']}")
+    return [event for event in events if event.get("reason") in reasons]
+
+
 def latest_warnings(api: Api, workload: Object) -> list[Object]:
     """Warning events about the workload and the objects that are named after it, oldest first."""
     metadata = workload["metadata"]

@@ -44,6 +44,7 @@ class Watch:
         self._present: set[str] = set()
         self._version: str | None = None
         self.trouble = ""  # Why it is not up to date.
+        self.saw_deletion = False  # As an event, with the last state, and not just by an absence from a list.
 
     def refresh(self) -> None:
         """Lists the objects. It may be called while `run` runs."""
@@ -94,6 +95,7 @@ class Watch:
         item["metadata"].pop("managedFields", None)
         self._changed(item)
         if change == "DELETED":
+            self.saw_deletion = True
             self._present.discard(uid)
             self._gone(uid)
         else:

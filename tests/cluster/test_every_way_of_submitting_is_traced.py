@@ -88,12 +88,15 @@ def test_folders_kustomize_selectors_and_pruning_work_as_in_kubectl(namespace, k
         assert klineage("attach", "--no-wait", *flags).stdout.count("Pending") == expected
 
 
-def test_a_dry_run_shows_the_rewrite_and_creates_nothing(namespace, klineage, apply):
+def test_a_dry_run_creates_nothing_and_shows_a_rewrite_that_can_be_applied(namespace, klineage, apply):
     for mode in ("client", "server"):
         shown = json.loads(apply([job("train", WRITE)], f"--dry-run={mode}", "-o", "json").stdout)
         assert label_of(shown)
     assert namespace.kubectl("get", "jobs,secrets,configmaps", "-o", "name") in ("", "configmap/kube-root-ca.crt\n")
     assert not klineage.store.exists()
+
+    saved = klineage("create", "job", "saved", "--image", PYTHON_IMAGE, "--dry-run=client", "-oyaml", "--", "sync")
+    klineage("apply", "-f", "-", "--require-complete", stdin=saved.stdout)
 
 
 def test_a_manifest_may_bring_its_own_namespace(namespace, apply):

@@ -111,6 +111,21 @@ def test_when_a_policy_refuses_the_rewrite_the_original_is_submitted_once(namesp
     assert result.stderr.startswith("Warning: ") and "house rules" in result.stderr
 
 
+def test_one_who_may_not_try_a_pod_has_a_job_with_refused_pods_replaced_by_the_original(namespace, klineage, apply):
+    volume = namespace.claim("data")
+    events = {"apiGroups": [""], "resources": ["events"], "verbs": ["list"]}
+    as_user = user(namespace, "modest", [*RUN_JOBS, RUN_JOBS[0] | {"verbs": ["delete"]}, USE_CONFIG_MAPS, events])
+    manifest = job("", COUNT, claims=["data"]) | {"metadata": {"generateName": "train-"}}
+    with policy(namespace, "", "pods", "!object.spec.volumes.exists(v, has(v.emptyDir))"):
+        result = apply([manifest], as_user, verb="create")
+
+    (live,) = namespace.get("jobs")["items"]
+    assert result.stdout.startswith(f"job.batch/{live['metadata']['name']} created\nRun ")
+    assert "is submitted unchanged" in result.stderr and "house rules" in result.stderr
+    assert namespace.on_node("cat", f"{volume}/count") == "ran\n"
+    assert [run["status"] for run in klineage.json("runs")["items"]] == ["Succeeded"]
+
+
 def test_a_time_out_is_not_a_refusal(namespace, klineage, apply, tmp_path):
     wrapper = tmp_path / "bin" / "kubectl"
     wrapper.parent.mkdir()
@@ -128,7 +143,7 @@ def test_a_time_out_is_not_a_refusal(namespace, klineage, apply, tmp_path):
 
 def test_applying_again_changes_nothing_whoever_submitted_first(namespace, apply):
     ours, theirs = job("ours", "", suspend=True), job("theirs", "", suspend=True)
-    apply([ours], "--detach")
+    assert apply([ours, ours], "--detach").stdout == "job.batch/ours created\njob.batch/ours unchanged\n"
     namespace.apply(theirs)
 
     again = apply([ours, theirs], "--detach", "--hash=none")
