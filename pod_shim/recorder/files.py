@@ -96,8 +96,8 @@ class Files:
 
     def _read_source(self, event: Event, source: tuple[bytes, Stamp] | None) -> None:
         """Python runs a module's compiled copy without opening the module, which is the input all the same."""
-        if source and source[1][CHANGED] < event.at and source[0].endswith(b".py"):
-            self._read(event._replace(name=source[0], stamp=source[1]))
+        if source and source[1][CHANGED] < event.at and source[0].endswith(b".py"):  # It is late to tell of a move.
+            self._read(event._replace(name=source[0], stamp=source[1], flags=journal.LINKED))
 
     def _is_own(self, output: Output, scope: str, stamp: Stamp) -> bool:
         """Whether this scope produced what the file holds at `stamp`."""
@@ -165,7 +165,7 @@ class Files:
         return output
 
     def _place(self, output: Output, event: Event, delay: float) -> None:
-        for replaced in self.outputs.take(output.path):
+        for replaced in self.take(output.path):
             if not output.result_at:
                 output.versions, output.result_at = replaced.versions, replaced.result_at
             if replaced.result == STILL_WRITTEN and replaced.scope == output.scope and not output.sent:
@@ -240,7 +240,7 @@ class Files:
             self.vacate(event, event.second)
         else:
             self.find(event, event.name, event.stamp)
-            self.move_file(event, self.outputs.take(event.name))
+            self.move_file(event, self.take(event.name))
 
     def _moved(self, event: Event) -> None:
         self.find(event, event.name, event.stamp)
@@ -285,5 +285,10 @@ class Files:
             self.vacate(event, new)
 
     def vacate(self, event: Event, path: bytes) -> None:
-        for output in self.outputs.take(path):
+        for output in self.take(path):
             self._retire(output, event)
+
+    def take(self, path: bytes) -> list[Output]:
+        if self._moves:
+            self._moves.vacated(path)
+        return self.outputs.take(path)

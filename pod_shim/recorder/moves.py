@@ -84,19 +84,27 @@ class Moves:
         self._files = files
         self.arrivals: dict[bytes, Event] = {}  # Renamed folders that are being listed, by where they are now.
         self._above_arrivals: set[bytes] = set()
+        self._vacated: dict[bytes, int] = {}  # While any is listed: by which step each path was last vacated.
+        self._steps = 0
         self._lost: list[tuple[Output, int]] = []
 
     def rename(self, event: Event) -> None:
         files = self._files
-        ours = files.outputs.take(event.name)
+        ours = files.take(event.name)
         if event.flags & journal.EXCHANGE:
-            self._move_all(event._replace(name=event.second, second=event.name), files.outputs.take(event.second))
+            self._move_all(event._replace(name=event.second, second=event.name), files.take(event.second))
         else:
             files.vacate(event, event.second)
         if event.flags & journal.DIRECTORY:
             self._move_all(event, ours)
         elif not event.flags & journal.SPECIAL:
             files.move_file(event, ours)
+
+    def vacated(self, path: bytes) -> None:
+        """What a listing under way says of this path is out of date."""
+        if self.arrivals:
+            self._steps += 1
+            self._vacated[path] = self._steps
 
     def search_for(self, output: Output) -> None:
         if not self._lost:
@@ -120,27 +128,30 @@ class Moves:
         self._list(new, event)
         for path, earlier in list(self.arrivals.items()) if old in self._above_arrivals else ():
             if (path + b"/").startswith(old + b"/") and earlier.at != event.at:
-                self._list(new + path[len(old) :], self.arrivals.pop(path))
+                del self.arrivals[path]
+                self._list(new + path[len(old) :], Event(*earlier))  # A copy, so the former listing no longer counts.
 
     def _list(self, top: bytes, event: Event) -> None:
         """The folder may hold files that others wrote, which have moved with it."""
         if not self.arrivals:
             self._above_arrivals.clear()
+            self._vacated.clear()
         if self._files.paths.is_lineage(top + b"/file", event.stamp[DEVICE]):
             self.arrivals[top] = event
             self._above_arrivals.update(_upwards(top))
-            self._files.workers.quick((_files_at, (top,), self._later, partial(self._listed, top, event)))
+            self._files.workers.quick((_files_at, (top,), self._later, partial(self._listed, top, event, self._steps)))
 
     def _later(self, action: Callable[[list[tuple[bytes, Stamp]]], None], found: list[tuple[bytes, Stamp]]) -> None:
         self._files.workers.after_journal(partial(action, found))
 
-    def _listed(self, top: bytes, event: Event, found: list[tuple[bytes, Stamp]]) -> None:
+    def _listed(self, top: bytes, event: Event, step: int, found: list[tuple[bytes, Stamp]]) -> None:
         if self.arrivals.get(top) is not event:
             return
         if len(found) > MAX_MOVED:
             self._files.sender.gap("FolderTooLarge", f"{os.fsdecode(top)} was moved, with too many files to list")
         for path, stamp in found:
-            self._files.find(event._replace(changed_before=0, flags=0), path, stamp)
+            if all(self._vacated.get(above, 0) <= step for above in _upwards(path)):
+                self._files.find(event._replace(changed_before=0, flags=0), path, stamp)
         del self.arrivals[top]
 
     def _search(self) -> None:
@@ -149,8 +160,10 @@ class Moves:
         self._files.workers.quick((_search, (clues,), self._later, partial(self._found, lost)))
 
     def _found(self, lost: list[tuple[Output, int]], found: list[tuple[bytes, Stamp]]) -> None:
+        unexplained = {output.stamp[INODE] for output, turn in lost if output.turn == turn}
         for path, stamp in found:
-            self._files.find(Event(journal.MOVED, 0, time.time_ns(), stamp, 0, "", path, b""), path, stamp)
+            if stamp[INODE] in unexplained:
+                self._files.find(Event(journal.MOVED, 0, time.time_ns(), stamp, 0, "", path, b""), path, stamp)
         for output, turn in lost:
             if output.turn == turn:
                 self._files.outputs.take(output.path)
