@@ -9,7 +9,8 @@ from typing import Literal
 from kubectl_lineage.answers import differences, targets
 from kubectl_lineage.answers.differences import Difference
 from kubectl_lineage.answers.edges import Linker
-from kubectl_lineage.answers.facts import last_outputs, version_of
+from kubectl_lineage.answers.facts import last_outputs, scratch_copies, version_of
+from kubectl_lineage.answers.lineage import telling_writes
 from kubectl_lineage.answers.targets import Target
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.model import FileUse, Run
@@ -55,7 +56,7 @@ class Comparison:
 def compare(linker: Linker, a: str, b: str, seen: set[tuple[str, str]] | None = None) -> Comparison:
     seen = {(a, b)} if seen is None else seen
     one, other = map(linker.index.store.load_run, (a, b))
-    outputs = list(differences.between_files(last_outputs(one), last_outputs(other)))
+    outputs = list(differences.between_files(_results(one), _results(other)))
     comparison = Comparison(one, other, differences.between(one, other), outputs)
     for pair, explains in _makers(linker, comparison).items():
         # Where one of the two continues from the other, going on would only repeat the comparison.
@@ -68,6 +69,11 @@ def compare(linker: Linker, a: str, b: str, seen: set[tuple[str, str]] | None = 
         comparison.upstream.append(earlier := compare(linker, *pair, seen))
         earlier.explains = explains
     return comparison
+
+
+def _results(run: Run) -> list[FileUse]:
+    is_copy = scratch_copies(use for task in run.tasks for use in (*task.inputs, *task.outputs))
+    return [use for use in last_outputs(run) if not is_copy(use)]
 
 
 def _makers(linker: Linker, comparison: Comparison) -> dict[tuple[str, str], list[Difference]]:
@@ -101,7 +107,7 @@ def run_behind(linker: Linker, target: Target) -> str:
         return target.run
     if not target.versions:
         raise targets.NotRecorded(linker.index, target)
-    writes = targets.writers(linker, target)
+    writes = telling_writes(linker, target)
     seen = set()
     while writes and all(map(linker.is_copy, writes)) and writes[0].key not in seen:
         seen.add(writes[0].key)
@@ -110,4 +116,6 @@ def run_behind(linker: Linker, target: Target) -> str:
         writes = [link.write for link in links] or writes
     if not writes:
         raise LineageError(f"no recorded run wrote {target.name}", "Name a run, or a file that a run wrote.")
-    return next((write for write in writes if not linker.is_copy(write)), writes[0]).run
+    made = [write for write in writes if not linker.is_copy(write)] or writes
+    # Of a folder, the biggest file is the one that is asked about.
+    return max(made, key=lambda write: write.file.size or 0).run

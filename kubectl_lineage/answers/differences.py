@@ -6,11 +6,12 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from difflib import SequenceMatcher
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import starmap, zip_longest
 from typing import Any, Literal
 
+from kubectl_lineage.answers.commands import aligned, names_a_peer
 from kubectl_lineage.answers.edges import evidence
 from kubectl_lineage.answers.facts import distinct, image_digest, is_code, is_pod_local, version_of
 from kubectl_lineage.model import FileUse, Run, Task
@@ -28,7 +29,6 @@ _INCIDENTAL_NAME = re.compile(
     r"|NVIDIA_VISIBLE_DEVICES|VC_.*_HOSTS|_|SHLVL|(OLD)?PWD|TERM.*|SSH_.*|TMUX.*|XDG_SESSION_.*|WINDOWID|COLUMNS|LINES"
 )
 _ADDRESS = re.compile(r"(tcp|udp|sctp)://.*|(10|100|172|192)(\.\d+){3}(:\d+)?")
-_PEER_ADDRESS = re.compile(r"--(master[_-]addr|rdzv[_-](endpoint|id)|address|submission-id)[= ]\S+")
 _COMPARED_ELSEWHERE = ("metadata", "status", "image", "command", "args", "env")
 
 
@@ -43,9 +43,29 @@ class Difference:
     minor: bool = False  # Real, but seldom a cause.
 
 
+@dataclass
+class _Side:
+    run: Run
+    sources: list[FileUse]
+    _known: dict[str, bool] = field(default_factory=dict)  # Every rank asks the same.
+
+    def names_an_output(self, word: str) -> bool:
+        """Whether it is only where results go, and no place that the run took data from."""
+        place = word.rpartition("=")[2].removeprefix("./")
+        if place not in self._known and re.search(r"/|\.[a-z]", place):
+            outputs = (use for task in self.run.tasks for use in task.outputs)
+            mentions = (
+                any(place in use.uri or place in (use.path or "") for use in it) for it in (outputs, self.sources)
+            )
+            self._known[place] = tuple(mentions) == (True, False)
+        return self._known.get(place, False)
+
+
 def between(a: Run, b: Run) -> list[Difference]:
     """The likeliest cause first."""
     found = [*_rollups(a, b), *_commits(a, b), *_manifests(a, b)]
+    found += _values("settings", "failed attempts", _failed_attempts(a), _failed_attempts(b), minor=True)
+    sides = _Side(a, _sources(a)), _Side(b, _sources(b))
     roles_a, roles_b = _roles(a), _roles(b)
     if len(roles_a) == len(roles_b) == 1:
         roles_a, roles_b = ({"": roles.popitem()[1]} for roles in (roles_a, roles_b))
@@ -54,8 +74,9 @@ def between(a: Run, b: Run) -> list[Difference]:
         prefix = f"{role}: " if role else ""
         found += _values("settings", f"{prefix}ranks", str(len(tasks_a)), str(len(tasks_b)))
         for one, other in zip(tasks_a, tasks_b, strict=False):
-            found += [*_arguments(prefix, one, other), *_images(prefix, one, other), *_variables(prefix, one, other)]
-    found = [*between_files(_sources(a), _sources(b)), *dict.fromkeys(found)]  # Ranks mostly differ alike.
+            found += [*_arguments(prefix, one, other, sides), *_images(prefix, one, other)]
+            found += _variables(prefix, one, other, sides)
+    found = [*between_files(*(side.sources for side in sides)), *dict.fromkeys(found)]  # Ranks mostly differ alike.
     return sorted(found, key=lambda it: (it.state == "unknown", it.minor, CATEGORIES.index(it.category)))
 
 
@@ -104,6 +125,7 @@ def pairs(a: list[FileUse], b: list[FileUse]) -> Iterator[Pair]:
         lambda use: use.path or use.uri,
         lambda use: use.uri,
         lambda use: use.sha256,
+        *(partial(_volume_and_ending, depth) for depth in (3, 2, 1)),
         lambda use: posixpath.basename(use.uri),
     ]
     for clue in clues:
@@ -123,6 +145,11 @@ def pairs(a: list[FileUse], b: list[FileUse]) -> Iterator[Pair]:
             yield left[0], right[0]
         else:
             yield from (*zip_longest(left, []), *zip_longest([], right))
+
+
+def _volume_and_ending(depth: int, use: FileUse) -> tuple[str, ...]:
+    parts = use.uri.split("/")
+    return *parts[:3], *parts[-depth:]
 
 
 def _values(category: str, name: str, a: str | None, b: str | None, minor: bool = False) -> Iterator[Difference]:
@@ -168,38 +195,24 @@ def _roles(run: Run) -> dict[str, list[Task]]:
     return {role: list(ranks.values()) for role, ranks in roles.items()}
 
 
-def _arguments(prefix: str, a: Task, b: Task) -> Iterator[Difference]:
-    name = f"{prefix}command"
+def _failed_attempts(run: Run) -> str:
+    """That were tried again. A resumed training seldom ends with the same bytes."""
+    last = {task.id for tasks in _roles(run).values() for task in tasks}
+    return str(sum(bool(task.exit_code) for task in run.tasks if task.id not in last))
+
+
+def _arguments(prefix: str, a: Task, b: Task, sides: tuple[_Side, _Side]) -> Iterator[Difference]:
     if not a.command or not b.command:
-        yield Difference("arguments", name, "unknown", None, None, "not recorded")
+        yield Difference("arguments", f"{prefix}command", "unknown", None, None, "not recorded")
         return
-    # A script given inline is compared line by line.
-    words_a, words_b = ([line for word in task.command for line in word.split("\n")] for task in (a, b))
-    for operation, a_from, a_to, b_from, b_to in SequenceMatcher(None, words_a, words_b).get_opcodes():
-        one, other = words_a[a_from:a_to], words_b[b_from:b_to]
-        if operation == "equal":
-            for position in (at for at in range(a_from, a_to) if MASK in words_a[at]):
-                word = words_a[position]
-                flag = words_a[position - 1] if word == MASK else word[: word.index(MASK)][-30:].strip(" =:")
-                yield from _values("arguments", prefix + flag, word, word)
-            continue
-        flag = words_a[a_from - 1] if a_from and operation == "replace" else ""
-        named = prefix + flag if flag.startswith("-") and "=" not in flag and not one[0].startswith("--") else name
-        minor = all(_names_an_output(task, word) for task, words in ((a, one), (b, other)) for word in words)
-        minor |= len({_PEER_ADDRESS.sub("", " ".join([flag, *words])) for words in (one, other)}) == 1
-        yield from _values(
-            "arguments", named, " ".join(one) if one else None, " ".join(other) if other else None, minor
-        )
-
-
-def _names_an_output(task: Task, word: str) -> bool:
-    place = word.rpartition("=")[2].removeprefix("./")
-    if not re.search(r"/|\.[a-z]", place):
-        return False
-    mentions = (
-        any(place in use.uri or place in (use.path or "") for use in uses) for uses in (task.outputs, task.inputs)
-    )
-    return tuple(mentions) == (True, False)
+    for name, *words in aligned(a.command, b.command):
+        one, other = (" ".join(each) if each else None for each in words)
+        minor = one != other and all(all(map(side.names_an_output, it)) for side, it in zip(sides, words, strict=True))
+        if names_a_peer(name) and one and other:
+            if one != other and one.replace(sides[0].run.workload.name, sides[1].run.workload.name) == other:
+                continue
+            minor = True
+        yield from _values("arguments", prefix + name, one, other, minor)
 
 
 def _images(prefix: str, a: Task, b: Task) -> Iterator[Difference]:
@@ -215,15 +228,19 @@ def _images(prefix: str, a: Task, b: Task) -> Iterator[Difference]:
         yield Difference("image", name, "unknown", one, other, note)
 
 
-def _variables(prefix: str, a: Task, b: Task) -> Iterator[Difference]:
+def _variables(prefix: str, a: Task, b: Task, sides: tuple[_Side, _Side]) -> Iterator[Difference]:
     if not a.environment or not b.environment:
         yield Difference("settings", f"{prefix}environment", "unknown", None, None, "not recorded")
         return
     for name in sorted(a.environment.keys() | b.environment.keys()):
-        values = [(task, task.environment[name]) for task in (a, b) if name in task.environment]
-        names_its_pod = all(_ADDRESS.fullmatch(value) or _is_own_name(task, value) for task, value in values)
+        values = [
+            (task, side, task.environment[name])
+            for task, side in zip((a, b), sides, strict=True)
+            if name in task.environment
+        ]
+        names_its_pod = all(_ADDRESS.fullmatch(value) or _is_own_name(task, value) for task, _, value in values)
         if not is_incidental(name) and not names_its_pod:
-            minor = all(_names_an_output(task, value) for task, value in values)
+            minor = all(side.names_an_output(value) for _, side, value in values)
             yield from _values("settings", prefix + name, a.environment.get(name), b.environment.get(name), minor)
     yield from _values("settings", f"{prefix}working directory", a.working_directory, b.working_directory, True)
 
@@ -239,7 +256,7 @@ def _manifests(a: Run, b: Run) -> Iterator[Difference]:
 
     one, other = (dict(_fields(workload_object(run.origin.manifest), "")) for run in (a, b))
     for path in one | other if one and other else ():
-        if one.get(path) != other.get(path):
+        if one.get(path) != other.get(path) and (one.get(path), other.get(path)) != (a.workload.name, b.workload.name):
             name = path.removeprefix(".spec.").replace("template.spec.", "").lstrip(".")
             yield from _values("settings", name, one.get(path), other.get(path), minor=True)
 

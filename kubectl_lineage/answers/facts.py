@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from kubectl_lineage.model import FileUse, Gap, Origin, Run, Task
 from kubectl_lineage.store import Store
@@ -23,6 +23,12 @@ def is_code(uri: str) -> bool:
 def is_pod_local(use: FileUse) -> bool:
     """Whether the file lived and died with its pod."""
     return (use.endpoint or "").startswith("pod/")
+
+
+def scratch_copies(files: Iterable[FileUse]) -> Callable[[FileUse], bool]:
+    """A test for a file that died with its pod, and whose content one of these holds in a place that lasts."""
+    lasting = {use.sha256 for use in files if use.sha256 and use.size and not is_pod_local(use)}
+    return lambda use: is_pod_local(use) and use.sha256 in lasting
 
 
 def version_of(use: FileUse) -> tuple[object, ...]:

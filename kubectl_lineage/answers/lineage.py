@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from kubectl_lineage.answers import targets
 from kubectl_lineage.answers.edges import SECOND, Link, Linker, evidence, is_marker, same_place
-from kubectl_lineage.answers.facts import gaps_of
+from kubectl_lineage.answers.facts import gaps_of, is_pod_local
 from kubectl_lineage.answers.targets import END_OF_TIME, Target
 from kubectl_lineage.model import FileUse, Gap
 from kubectl_lineage.store.catalog import RunRow
@@ -49,6 +49,27 @@ class Doubt(NamedTuple):
 
     run: str
     uri: str
+
+
+def telling_writes(linker: Linker, target: Target) -> list[Use]:
+    """The target's writes, less those that say nothing of where content came from.
+
+    Those are a pod's download of it, and the writes of a run that made just part of what another made whole, as two
+    trainings save the same tokenizer.
+    """
+    writes = targets.writers(linker, target)
+    if not target.by_content:
+        return writes
+    writes = [write for write in writes if not (is_pod_local(write.file) and linker.is_only_a_copy(write))]
+    if len(target.local) < 2:
+        return writes
+    made: dict[str, set[str]] = {}
+    for write in writes:
+        if not linker.is_copy(write):
+            made.setdefault(write.run, set()).add(write.file.sha256 or write.file.uri)
+    most = max(made.values(), key=len, default=set())
+    outdone = {run for run, part in made.items() if part < most}
+    return [write for write in writes if write.run not in outdone]
 
 
 class Lineage:
@@ -140,7 +161,7 @@ class Lineage:
             for read in self.first:
                 self._reach(read.run, 1, read.at)
         else:
-            self.first = targets.writers(self.linker, self.target)
+            self.first = telling_writes(self.linker, self.target)
             last_of_each = {write.run: write for write in reversed(self.first)}
             copiers = {run for run, write in last_of_each.items() if self.linker.is_copy(write)}
             self.first.sort(key=lambda write: write.run in copiers)
@@ -209,6 +230,8 @@ class Lineage:
         for run in level:
             self.steps[run].followed = True
             joinable = self.index.joinable(run, True, every_rank=True, sample=run in sampled)
+            if run not in sampled:  # It may copy what it made itself.
+                self._hashes.update([write.file.sha256 for write in joinable if self._counts(write)])
             writes |= {write.key: write for write in joinable if run in sampled or self._counts(write)}
         for link in self.linker.links_to(self._reads_like([write.file for write in writes.values()])):
             write, read, _ = link

@@ -20,6 +20,7 @@ class Line(NamedTuple):
     sha256: str | None = None
     unhashed: int = 0  # How many of the files have no hash.
     rolled_up: bool = False  # By the pod, which did not send their names.
+    etag: str | None = None
 
 
 class _Folder:
@@ -47,11 +48,11 @@ class _Folder:
         return sum(files), sum(size), sum(unhashed)
 
 
-def fold(files: Iterable[tuple[str, int | None, str | None]], max_lines: int = 30) -> list[Line]:
-    """`files` are URI, size and hash. Memory stays bounded, however many there are."""
+def fold(files: Iterable[tuple[str, int | None, str | None, str | None]], max_lines: int = 30) -> list[Line]:
+    """`files` are URI, size, hash and ETag. Memory stays bounded, however many there are."""
     top = folder = _Folder("")
     nodes, directory = 0, None
-    for uri, size, digest in files:
+    for uri, size, digest, etag in files:
         is_beside_last = directory is not None and folder.crowded and uri.startswith(folder.uri)
         if not is_beside_last and (parent := uri[: uri.rfind("/") + 1]) != directory:
             directory, folder = parent, top
@@ -70,7 +71,7 @@ def fold(files: Iterable[tuple[str, int | None, str | None]], max_lines: int = 3
         folder.size += size or 0
         folder.unhashed += digest is None
         if not folder.crowded and folder.has_room():
-            folder.lines.append(Line(uri, 1, size or 0, digest, int(digest is None)))
+            folder.lines.append(Line(uri, 1, size or 0, digest, int(digest is None), etag=etag))
     return sorted(_open_smallest(top, max_lines), key=lambda line: line.uri)
 
 
@@ -112,7 +113,7 @@ def shorten(lines: Sequence[Line], max_lines: int) -> list[Line]:
         for uri, members in sorted(folders.items(), key=lambda item: -len(item[1])):
             if excess > 0 and len(members) > 1 and len(_steps(uri)) == depth:
                 excess -= len(members) - 1
-                _, files, sizes, _, unhashed, rolled_up = zip(*members, strict=True)
+                _, files, sizes, _, unhashed, rolled_up, _ = zip(*members, strict=True)
                 members = [Line(uri, sum(files), sum(sizes), None, sum(unhashed), all(rolled_up))]
             result += members
     return sorted(result, key=lambda line: line.uri)

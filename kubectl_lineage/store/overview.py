@@ -7,10 +7,18 @@ import sqlite3
 from collections import defaultdict
 from dataclasses import dataclass
 
-from kubectl_lineage.model import MAX_INTEGER, SIDES, Run, Side
+from kubectl_lineage.model import MAX_INTEGER, Run, Side
 from kubectl_lineage.store.folding import Line, fold, shorten
 
 _ROLLUP_LINES = 10
+_USES = "FROM tasks JOIN uses ON task = tasks.key WHERE run = :run"
+_VERSIONS = f"""FROM versions WHERE key IN (
+    SELECT version FROM entries WHERE listing IN (SELECT listing {_USES} AND {{}}))"""
+_SCRATCH = _VERSIONS.format("side = 'outputs' AND endpoint LIKE 'pod/%'")
+_LASTING = _VERSIONS.format("side != 'superseded' AND coalesce(endpoint, '') NOT LIKE 'pod/%'")
+# Outputs that died with their pod, and whose content the run read from or wrote to a place that lasts.
+_COPIES = f"""SELECT key {_SCRATCH} AND size > 0
+    AND +sha256 IN (SELECT sha256 {_LASTING} AND +sha256 IN (SELECT sha256 {_SCRATCH}))"""
 
 
 @dataclass
@@ -23,7 +31,12 @@ class Totals:
 
 
 def save_overview(db: sqlite3.Connection, key: int, run: Run) -> None:
-    lines: dict[str, list[Line]] = {side: _folded(db, key, side) for side in SIDES}
+    lines = {
+        "inputs": _folded(db, key, "inputs"),
+        "outputs": _folded(db, key, "outputs", f"+key NOT IN ({_COPIES})"),
+        "copies": _folded(db, key, "outputs", f"key IN ({_COPIES})"),
+        "superseded": _folded(db, key, "superseded"),
+    }
     rollups = [Line(f"{each.uri.rstrip('/')}/", each.files, each.size, rolled_up=True) for each in run.rollups()]
     lines["rollups"] = shorten(rollups, _ROLLUP_LINES) if rollups else []
     overview = json.dumps({**lines, "tasks": _task_totals(db, key, run)}, default=vars)
@@ -38,15 +51,17 @@ def save_overview(db: sqlite3.Connection, key: int, run: Run) -> None:
     )
 
 
-def _folded(db: sqlite3.Connection, run: int, side: Side) -> list[Line]:
-    """A file that several tasks used counts once."""
-    query = """
-        SELECT uri, size, sha256 FROM versions WHERE key IN (
-            SELECT version FROM entries WHERE listing IN (
-                SELECT listing FROM tasks JOIN uses ON task = tasks.key WHERE run = ? AND side = ?))
-    """
-    rows = db.execute(query, (run, side))
-    return fold((uri.decode("utf-8", "surrogateescape"), size, digest and digest.hex()) for uri, size, digest in rows)
+def _folded(db: sqlite3.Connection, run: int, side: Side, wanted: str = "1") -> list[Line]:
+    """A file counts once, though several tasks used it, or each had its own copy."""
+    values = {"run": run, "side": side}
+    (tasks,) = db.execute(f"SELECT count(DISTINCT task) {_USES} AND side = :side", values).fetchone()
+    once = "GROUP BY uri, size, coalesce(sha256, etag, modified)" if tasks > 1 else ""
+    query = f"SELECT uri, size, sha256, etag {_VERSIONS.format('side = :side')} AND {wanted} {once}"
+    rows = db.execute(query, values)
+    return fold(
+        (uri.decode("utf-8", "surrogateescape"), size, digest and digest.hex(), etag)
+        for uri, size, digest, etag in rows
+    )
 
 
 def _task_totals(db: sqlite3.Connection, key: int, run: Run) -> dict[str, Totals]:

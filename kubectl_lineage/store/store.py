@@ -71,14 +71,10 @@ class Store:
         keys = dict(self.db.execute("SELECT id, key FROM tasks WHERE run = ?", [self._key(run_id)]))
         return lambda task, side: listings.read_uses(self.db, keys[task.id], side)
 
-    def overview(self, run_id: str) -> dict[Side, list[Line]]:
-        """The run's distinct files, folded."""
+    def overview(self, run_id: str) -> dict[str, list[Line]]:
+        """The run's distinct files, folded: by side, the `rollups` among its inputs, and its pods' scratch `copies`."""
         stored = self._detail(self._key(run_id), "overview")
-        return {side: [Line(*line) for line in stored.get(side, [])] for side in SIDES}
-
-    def rolled_up(self, run_id: str) -> list[Line]:
-        """The inputs that its pods counted but did not list, folded."""
-        return [Line(*line) for line in self._detail(self._key(run_id), "overview").get("rollups", [])]
+        return {part: [Line(*line) for line in stored.get(part, [])] for part in (*SIDES, "rollups", "copies")}
 
     def task_totals(self, run_id: str) -> dict[str, Totals]:
         """By container task. A Ray worker's include those of its Ray tasks."""

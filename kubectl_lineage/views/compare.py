@@ -25,6 +25,8 @@ def comparison_lines(index: Index, top: Comparison, folds: bool) -> list[str]:
     rows = _rows(index, top)
     lines = [f"A  {labels.run_label(rows[top.a.id])}", f"B  {labels.run_label(rows[top.b.id])}"]
     lines += ["", _headline(top, rows), *_table(top, folds), "", *_verdicts(top)]
+    if masked := [it.name for it in top.differences if folds and it.note == "masked"]:
+        lines.append(f"Masked, so not compared: {', '.join(labels.capped(masked, _MOST_ROWS))}")
     for earlier in list(top.walk())[1:]:
         made = labels.folded((_file(it) for it in earlier.explains), 1)
         lines += ["", f"Upstream, {labels.short_uri(made[0].uri)}{' and more' * (len(made) > 1)} came from:"]
@@ -94,7 +96,8 @@ def _verdicts(comparison: Comparison) -> Iterator[str]:
 def _table(comparison: Comparison, folds: bool, known_only: bool = False) -> list[str]:
     groups: dict[tuple[str, bool, bool], list[Difference]] = {}
     for it in comparison.differences:
-        groups.setdefault((it.category, it.state == "unknown", it.minor), []).append(it)
+        if not (folds and it.note == "masked"):
+            groups.setdefault((it.category, it.state == "unknown", it.minor), []).append(it)
     if not known_only:
         groups["output", False, False] = comparison.outputs
     rows = []

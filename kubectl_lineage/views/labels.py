@@ -14,6 +14,7 @@ from kubectl_lineage.views.output import print_lines
 from kubectl_lineage.views.summary import task_name
 
 HASH_DIGITS = 12
+_LONGEST_COMMAND = 76
 EVIDENCE: dict[Evidence, str] = {
     "hash": "by hash",
     "version": "by object version",
@@ -29,7 +30,9 @@ def short_uri(uri: str) -> str:
 
 def folded(uses: Iterable[FileUse], most: int) -> list[Line]:
     """A folder that holds several versions of one file counts each."""
-    return fold(sorted(((use.uri, use.size, use.sha256) for use in distinct(uses)), key=lambda row: row[0]), most)
+    return fold(
+        sorted(((use.uri, use.size, use.sha256, use.etag) for use in distinct(uses)), key=lambda row: row[0]), most
+    )
 
 
 def holds(line: Line, use: FileUse) -> bool:
@@ -50,13 +53,14 @@ def described(uses: Iterable[FileUse], most: int) -> dict[Line, str]:
     return {line: line_label(line, by_uri.get(line.uri)) for line in folded(files, most)}
 
 
-def line_label(line: Line, file: FileUse | None = None) -> str:
-    """The file itself knows more than its line does."""
+def line_label(line: Line, file: FileUse | None = None, among: int = 0) -> str:
+    """The file itself knows more than its line does. `among` counts a folder's files on all lines."""
     if line.uri.endswith("/"):
         unhashed = f", {line.unhashed:,} without a hash" * bool(line.unhashed)
-        return f"{short_uri(line.uri)}  {text.count(line.files, 'file')}, {text.size(line.size)}{unhashed}"
+        files = f"{line.files:,} of {among:,} files" if among > line.files else text.count(line.files, "file")
+        return f"{short_uri(line.uri)}  {files}, {text.size(line.size)}{unhashed}"
     if not file or file.sha256 != line.sha256:
-        file = FileUse(line.uri, None, line.sha256, line.size)
+        file = FileUse(line.uri, None, line.sha256, line.size, etag=line.etag)
     return f"{short_uri(line.uri)}  {version_label(file)}"
 
 
@@ -85,6 +89,16 @@ def image_labels(tasks: Iterable[Task]) -> list[str]:
     images = ((task.image.partition("@")[0], image_digest(task)) for task in tasks if task.image)
     shown = len("sha256:") + HASH_DIGITS
     return list(dict.fromkeys(f"{image}  {digest[:shown] if digest else 'no digest'}" for image, digest in images))
+
+
+def command_label(tasks: Iterable[Task]) -> str | None:
+    """The first that is known. A long one keeps its end, where launchers put the script and its options."""
+    words = next((task.command for task in tasks if task.command), [])
+    command = " ".join(" ".join(words).split())
+    if len(command) <= _LONGEST_COMMAND:
+        return command or None
+    program = words[0][: _LONGEST_COMMAND // 4]
+    return f"{program} ... {command[len(program) + 4 - _LONGEST_COMMAND :].split(' ', 1)[-1]}"
 
 
 def commit_label(origin: Origin) -> str | None:

@@ -12,7 +12,6 @@ from kubectl_lineage.store import Store
 from kubectl_lineage.views.summary import (
     completeness,
     file_section,
-    folded,
     gap_section,
     indented,
     task_name,
@@ -33,10 +32,10 @@ def describe(store: Store, run: Run, wide: bool) -> Iterator[str]:
     if wide:
         yield from _every_file(store, run)
     else:
-        overview = folded(store, run)
+        overview = store.overview(run.id)
         for side in SIDES:
             if overview[side] or side != "superseded":
-                yield from ["", *file_section(side, overview[side], _MAX_LINES)]
+                yield from ["", *file_section(overview, side, _MAX_LINES)]
     if run.gaps:
         yield from ["", *gap_section(run, len(run.gaps) if wide else _MAX_TASKS)]
 
@@ -71,13 +70,14 @@ def _task_table(store: Store, run: Run, wide: bool) -> list[str]:
     # Where some must be left out, those that failed are the ones to see.
     shown = containers if wide else sorted(containers, key=lambda task: not task.exit_code)[:_MAX_TASKS]
     chosen = {task.id for task in shown}
+    has_restarts = any(task.attempt for task in containers)
     rows = [
         {
             "POD": task.pod or task.pod_uid,
             "CONTAINER": task.container,
             "ROLE": task.role,
             "RANK": task.rank,
-            "ATTEMPT": task.attempt,
+            "ATTEMPT": task.attempt if has_restarts else None,
             "EXIT": task.exit_code,
             "RAY TASKS": totals[task.id].ray_tasks or None,
             "INPUTS": _total(totals[task.id].inputs, totals[task.id].input_bytes),

@@ -16,9 +16,9 @@ def summary(store: Store, run: Run) -> list[str]:
     """Printable lines, for stderr."""
     took = f" in {duration(run.finished - run.started)}" if run.started and run.finished else ""
     lines = [printable(f"Run {run.id} ({workload_name(run)}): {run.status}{took}, record {completeness(run)}")]
-    overview = folded(store, run)
+    overview = store.overview(run.id)
     for side in ("inputs", "outputs"):
-        lines += file_section(side, overview[side], _SUMMARY_LINES)
+        lines += file_section(overview, side, _SUMMARY_LINES)
     return [*lines, *gap_section(run, limit=5), f"More: kubectl lineage show {run.id}"]
 
 
@@ -39,14 +39,18 @@ def task_name(task: Task) -> str:
     return f"{name} (attempt {task.attempt})" if task.attempt else name
 
 
-def folded(store: Store, run: Run) -> dict[Side, list[Line]]:
-    """The stored overview, and the inputs that the pods rolled up."""
-    overview = store.overview(run.id)
-    overview["inputs"] = sorted([*overview["inputs"], *store.rolled_up(run.id)], key=lambda line: line.uri)
-    return overview
+def file_section(overview: dict[str, list[Line]], side: Side, limit: int) -> list[str]:
+    lines = sorted(overview[side] + overview["rollups"] * (side == "inputs"), key=lambda line: line.uri)
+    section = _file_lines(side, lines, limit)
+    if side == "outputs" and (copies := overview["copies"]):
+        first, *others = shorten(copies, 1)
+        files = count(sum(line.files for line in copies), "file")
+        where = ", ".join([first.uri, *["..."] * bool(others)])
+        section.append(printable(f"  Scratch copies, gone with their pods: {files} at {where}"))
+    return section
 
 
-def file_section(side: Side, lines: Sequence[Line], limit: int) -> list[str]:
+def _file_lines(side: Side, lines: Sequence[Line], limit: int) -> list[str]:
     if not lines:
         return [f"{side.title()}: none"]
     total = f"{count(sum(line.files for line in lines), 'file')}, {size(sum(line.size for line in lines))}"
@@ -77,6 +81,6 @@ def indented(lines: Sequence[str]) -> Iterator[str]:
 
 def _about(line: Line) -> str:
     if not line.uri.endswith("/"):
-        return line.sha256[:12] if line.sha256 else "no hash"
+        return line.sha256[:12] if line.sha256 else f"ETag {line.etag[:12]}" if line.etag else "no hash"
     unhashed = f", {line.unhashed:,} with no hash" if line.unhashed else ""
     return count(line.files, "file") + (", rolled up" if line.rolled_up else unhashed)

@@ -52,7 +52,7 @@ def test_a_saved_run_loads_as_it_was(tmp_path_factory, inputs, outputs):
 @given(st.lists(st.lists(st.integers(0, 20), min_size=1, max_size=4), min_size=1, max_size=80), st.integers(1, 30))
 def test_folding_counts_every_file_once(paths, limit):
     files = {"pvc://v/" + "/".join(map(str, path)) + ".bin": len(path) for path in paths}
-    folded = fold(((uri, size, None) for uri, size in files.items()), limit)
+    folded = fold(((uri, size, None, None) for uri, size in files.items()), limit)
     for lines in (folded, shorten(folded, 3)):
         assert len(lines) <= limit
         for line in lines:
