@@ -79,14 +79,17 @@ def _check_local(linker: Linker, target: Target) -> Iterator[Check]:
         for folder in {use.uri.removesuffix(names[file.path]) for use in matches[file.path] if file.size}
         if folder.endswith("/")
     )
-    original = max(votes, key=lambda folder: (votes[folder], folder == home), default=home)
+    lasting = {use.uri for use in target.versions if not is_pod_local(use)}
+    original = max(
+        votes, key=lambda it: (votes[it], it == home, any(it + name in lasting for name in names.values())), default=home
+    )
     for file in target.local:
         name = file.path or ""
         namesakes = index.at(file.uri) or index.at(original + names[file.path])
         if not is_folder and not namesakes and not matches[file.path]:
             namesakes = index.ending_with(f"/{os.path.basename(name)}")
         same = [use for use in namesakes if use.sha256 == file.sha256] or matches[file.path]
-        hashed = [use for use in same if use.sha256 or use.etag]
+        hashed = sorted((use for use in same if use.sha256 or use.etag), key=is_pod_local)
         if hashed and (not is_folder or not namesakes or hashed[0] in namesakes or not hashed[0].sha256):
             yield Check(name, "ok", file, hashed[0])
         elif namesakes:
@@ -128,13 +131,15 @@ def _check_recorded(index: Index, wanted: list[FileUse], optional: list[FileUse]
             uses, key=lambda use: (use.sha256 != file.sha256, os.path.basename(use.uri) != copy.name), default=None
         )
         return [_judge(index, file, best)] if best else []
-    paths = _locate(uses, copy)
+    files = _locate(uses, copy)
+    here = {(os.path.basename(file.uri), file.sha256) for file in files.values()} if copy else set()
     checks = []
     for position, use in enumerate(uses):
-        if position in paths:
-            checks.append(_judge(index, targets.local_file(paths[position]), use))
+        if position in files:
+            checks.append(_judge(index, files[position], use))
         else:
             is_due = (position < len(wanted) and not is_pod_local(use)) or (_is_local(use) and not copy)
+            is_due &= (os.path.basename(use.uri), use.sha256) not in here
             checks.append(Check(use.uri, "missing" if is_due else "absent", None, use))
     # With none of its outputs here, a run is neither verified by its inputs nor shown to differ.
     if wanted and not any(check.found for check in checks[: len(wanted)]) and not any(map(_is_local, wanted)):
@@ -142,19 +147,24 @@ def _check_recorded(index: Index, wanted: list[FileUse], optional: list[FileUse]
     return checks
 
 
-def _locate(uses: list[FileUse], copy: Path | None) -> dict[int, Path]:
-    """Where each file is on this machine. In a copy, a file goes to the longest end of a name that it matches."""
+def _locate(uses: list[FileUse], copy: Path | None) -> dict[int, FileUse]:
+    """The file on this machine that stands for each. In a copy, names are matched by their ends."""
     if not copy:
         mounted = {position: Path(use.path) for position, use in enumerate(uses) if use.path and not is_pod_local(use)}
-        found = {position: path for position, path in mounted.items() if os.path.isfile(path)}
+        found = {position: targets.local_file(path) for position, path in mounted.items() if os.path.isfile(path)}
         return found if found or any(map(_is_local, uses)) else _locate(uses, Path())
-    claims = []
+    claims: dict[Path, list[int]] = {}
     for position, use in enumerate(uses):
         parts = [part for part in use.uri.partition("://")[2].split("/") if part not in ("", "..")]
         paths = (copy.joinpath(*parts[start:]) for start in range(len(parts)))
         if path := next(filter(os.path.isfile, paths), None):
-            claims.append((path, position))
-    return {position: path for path, position in dict(reversed(claims)).items()}
+            claims.setdefault(path, []).append(position)
+    found = {}
+    for path, positions in claims.items():
+        file = targets.local_file(path)
+        rivals = ((uses[at].sha256 != file.sha256, is_pod_local(uses[at]), at) for at in positions)
+        found[min(rivals)[-1]] = file
+    return found
 
 
 def _is_local(use: FileUse) -> bool:

@@ -17,16 +17,19 @@ def verdict_lines(index: Index, verdict: Verdict, most: int | None) -> list[str]
     failed = [check for check in verdict.checks if check.fails]
     not_here = (check.recorded for check in verdict.checks if check.state == "absent" and check.recorded)
     absent = list(labels.described(not_here, _FEW if most else 100).values())
-    listed = failed + fine * (most is None or len(fine) <= _FEW)
-    shown = listed[:most]
-    lines = text.table(None, ([check.state, labels.short_uri(check.name), _explain(check)] for check in shown))
-    lines += [f"... and {len(listed) - len(shown):,} more (see --all)"] * (len(failed) > len(shown))
+    missing = [check.recorded for check in failed if check.state == "missing" and check.recorded]
+    folds = most is not None and len(missing) > _FEW
+    listed = [check for check in failed if not (folds and check.state == "missing")]
+    listed += fine * (most is None or len(fine) <= _FEW)
+    rows = [[check.state, labels.short_uri(check.name), _explain(check)] for check in listed]
+    folders = labels.described(missing, _FEW).values() if folds else ()
+    lines = labels.capped(text.table(None, [["missing", *it.rsplit("  ", 1)] for it in folders] + rows), most)
     total = text.count(len(fine) + len(failed), "file")
     lines.append(f"Not verified: {len(failed):,} of {total}." if failed else f"Verified: {total}.")
-    rows = index.runs(verdict.runs)
-    lines += labels.section("Written by:", labels.capped(list(map(labels.run_label, rows)), most and 3))
+    runs = index.runs(verdict.runs)
+    lines += labels.section("Written by:", labels.capped(list(map(labels.run_label, runs)), most and 3))
     lines += labels.section("Recorded, but not here to check:", labels.capped(absent, most and _FEW))
-    lines += labels.section("Gaps:", labels.gap_lines(gaps_of(index.store, rows), most))
+    lines += labels.section("Gaps:", labels.gap_lines(gaps_of(index.store, runs), most))
     rolled_up = [f"{labels.short_uri(doubt.uri)} of run {doubt.run}" for doubt in verdict.doubts]
     return lines + labels.section("Rolled-up inputs, which cannot be checked:", labels.capped(rolled_up, most and _FEW))
 

@@ -42,3 +42,13 @@ def test_a_file_recorded_without_a_hash_passes_only_if_its_etag_proves_it(histor
     upload = history.add("upload", [], [s3_object("s3://bucket/model", md5, size=size)])
     assert states(history, history.download("model", "model"), code=0) == {"model": "ok"}
     assert history.traced("model") == {upload}
+
+
+def test_a_downloaded_file_is_matched_with_the_namesake_that_it_is(history):
+    base = file("/tmp/base/config", "base", uri="file:///tmp/base/config", endpoint="pod/1/main")
+    shards = [file(f"/data/out/shards/{number}", str(number)) for number in range(30)]
+    history.add("tune", [], [base, file("/data/out/config", "tuned"), file("/data/out/last/config", "tuned"), *shards])
+    history.download("copy/config", "tuned")
+    said = history.plugin("verify", "job/tune", "--in", "copy", code=1).stdout.splitlines()
+    assert [line.split()[:2] for line in said[:2]] == [["missing", "pvc://data/out/shards/"], ["ok", "copy/config"]]
+    assert said[2] == "Not verified: 30 of 31 files."
