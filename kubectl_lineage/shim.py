@@ -27,6 +27,7 @@ def native_library(name: str, machine: str) -> Path:
 @cache
 def shim_files() -> dict[str, bytes]:
     libraries = [native_library(name, machine) for name in ("boot", "probe", "seal") for machine in MACHINES]
+    libraries.append(native_library("boot", "i686"))  # It does nothing, but keeps a 32-bit loader silent.
     files = {path.name: path.read_bytes() for path in libraries}
     return {
         "LD_AUDIT": f"{SHIM_DIR}/boot-${{PLATFORM}}.so".encode(),

@@ -21,12 +21,13 @@ MAX_UNPACKED = 1 << 18  # Bounds what a forged frame can make a reader allocate.
 
 _FRAME = re.compile(re.escape(MARKER) + rb"([A-Za-z0-9+/=]{64,%d})\." % MAX_LINE)
 # What a container says in the clear when it cannot send frames at all.
-_NOTICE = re.compile(re.escape(MARKER) + rb"!(NoPython|NoShim|NoKey|NoJournal|RecorderFailed)\.")
+_NOTICE = re.compile(re.escape(MARKER) + rb"!(NoPython|NoShim|NoKey|NoJournal|NoMemory|RecorderFailed)\.")
 NOTICES = {
     "NoPython": "the image has no Python 3.8 or later for the recorder; stage one with --runtime-image",
     "NoShim": "a ConfigMap with part of the shim was missing",
     "NoKey": "the pod had no public key to seal its record to",
     "NoJournal": "the journal could not be made: its emptyDir is full or not writable",
+    "NoMemory": "the container's memory limit is below 32 MiB, which leaves no room for the recorder",
     "RecorderFailed": "the recorder crashed or was killed",
 }
 # Ends the name of a stream that a later attempt sends for an earlier one, whose recorder was killed.

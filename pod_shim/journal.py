@@ -79,6 +79,10 @@ class Journal:
     def close(self) -> None:
         os.close(self._fd)
 
+    def discard_entries(self) -> None:
+        """Only for a journal whose writers are all dead: to any other this would be a SIGBUS."""
+        os.ftruncate(self._fd, (HELD + HELD_SLOTS) * 8)
+
     def unread(self, tail: int) -> int:
         return max(tail - self._position, 0)
 

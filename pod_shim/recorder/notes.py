@@ -26,6 +26,7 @@ _OBSTACLES = {
     b"musl": "uses musl",
     b"foreign": "is built for another architecture",
     b"setuid": "changes its user",
+    b"chroot": "ran where the probe is out of reach, as after chroot",
     b"io_uring": "uses io_uring",
 }
 # These are static, and touch only the system's own files.
@@ -92,7 +93,8 @@ class Notes:
     def package_file_read(self, path: bytes) -> None:
         """botocore reads this description as it makes an S3 client. The AWS CLI 2 has a copy that hooks never reach."""
         is_description = b"/service-2.json" in path and not path.endswith(b"extras.json")
-        if is_description and ((self._expects_hook and b"-packages/botocore/" in path) or b"/awscli/botocore/" in path):
+        is_importable = b"-packages/botocore/" in path or b"-packages/awscli/botocore/" in path
+        if is_description and (self._expects_hook if is_importable else b"/awscli/botocore/" in path):
             message = "an S3 client ran without the hooks, as under python -I or in the AWS CLI 2; see --s3-proxy"
             self._sender.gap("S3NotTraced", message)
 
