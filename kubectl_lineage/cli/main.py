@@ -73,9 +73,8 @@ def load_command(name: str) -> tuple[Any, dict[str, bool] | None]:
         raise LineageError(f'unknown command "{name}"', f'{guess}Run "kubectl lineage --help" for a list.')
     module = import_module(f"kubectl_lineage.cli.{name}")
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    app.command(name, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})(
-        module.command
-    )
+    parsing = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    app.command(name, context_settings=parsing | getattr(module, "CONTEXT_SETTINGS", {}))(module.command)
     return typer.main.get_command(app), getattr(module, "KUBECTL_FLAGS", None)
 
 
