@@ -30,6 +30,7 @@ class Budget(NamedTuple):
     links: int | None = None
     breadth: int | None = None  # Readers of the same files.
     files: int | None = None  # Of a run with more, only a sample is followed, which leads to the same runs.
+    crowd: int | None = None  # Downstream, so it is of each run in a level that has more runs than this.
     every_rank: bool = True  # Else one task stands for all that read the same files.
 
 
@@ -42,6 +43,7 @@ class Step:
     copied: set[str] = field(default_factory=set)  # Upstream, the hashes of files that it only passed on.
     tasks: set[str] = field(default_factory=set)  # Upstream, those that wrote what is on the way.
     followed: bool = False
+    crowded: bool = False
 
 
 class Doubt(NamedTuple):
@@ -105,10 +107,8 @@ class Lineage:
         return self.depth is not None and self.steps[run].depth >= self.depth
 
     def is_sampled(self, run: str) -> bool:
-        if self._budget.files is None:
-            return False
-        lines = self.index.store.overview(run)["outputs" if self.down else "inputs"]
-        return sum(line.files for line in lines) > self._budget.files
+        most = self._budget.files
+        return self.steps[run].crowded or (most is not None and self.index.count_uses(run, self.down) > most)
 
     def _counts(self, use: Use) -> bool:
         step = self.steps[use.run]
@@ -197,6 +197,9 @@ class Lineage:
         return reads
 
     def _next_level(self) -> list[str]:
+        if self.down and self._budget.crowd and len(self._waiting) > self._budget.crowd:
+            for run in self._waiting:
+                self.steps[run].crowded = True
         level = [run for run in self._waiting if not self.is_at_depth(run)]
         self._waiting = {}
         if self._budget.runs is not None:
@@ -256,4 +259,5 @@ class Lineage:
         step = self.steps.setdefault(run, Step(depth))
         if step.moment is None or (moment < step.moment if self.down else moment > step.moment):
             step.moment = moment
-            self._waiting[run] = None
+            if not (step.crowded and step.followed):  # All its outputs have counted.
+                self._waiting[run] = None

@@ -11,6 +11,8 @@ from kubectl_lineage.model import FileUse
 from kubectl_lineage.store import catalog
 from kubectl_lineage.store.links import Use
 
+MOST_FILES = 20_000  # A graph of more is drawn from the folders that the store has summed up.
+
 
 class Selection:
     def __init__(self, linker: Linker, lineages: Sequence[Lineage], namespace: str | None, limit: int) -> None:
@@ -19,36 +21,46 @@ class Selection:
         self.versions = lineages[0].target.versions if lineages else []
         if lineages:
             self.runs = list({run: it.runs[run] for it in lineages for run in it.steps}.values())
-            self.links: list[Link] = [link for it in lineages for link in it.links]
             self.left_out = len(set[str]().union(*(it.left_out for it in lineages)))
         else:
             everything = catalog.list_runs(self.index.db, "namespace = coalesce(?, namespace)", namespace)
             self.runs, self.left_out = everything[:limit], len(everything[limit:])
-            self.links = [
-                link for row in self.runs for link in linker.links_to(self.index.joinable(row.id, False, True))
-            ]
+        self.is_summed = sum(row.inputs + row.outputs for row in self.runs) > MOST_FILES or any(
+            it.is_sampled(run) for it in lineages for run in it.steps
+        )
+        self.links = [link for it in lineages for link in it.links] if lineages else self._all_links(linker)
         # The target's readers read what its writers wrote, unless those came later.
         first = [use for it in lineages for use in it.first]
         self.links += linker.links_to([use for use in first if use.side == "inputs"])
-        self._needed: dict[str, dict[object, Use]] = {}
+        self.sources = {link.write.key for link in self.links}
+        self._needed: dict[tuple[str, bool], dict[object, Use]] = {}
         for use in (*first, *(link.write for link in self.links)):
-            self._needed.setdefault(use.run, {})[use.key] = use
+            self._needed.setdefault((use.run, use.side != "inputs"), {})[use.key] = use
         self._targets = {version_of(use.file) for use in first} | set(map(version_of, self.versions))
 
     def is_target(self, file: FileUse) -> bool:
         return version_of(file) in self._targets
 
-    def reads(self, run: str) -> list[Use]:
-        return self._uses(run, written=False)
+    def is_shown(self, run: str, written: bool) -> bool:
+        """Whether this side of the run is on the way, and not just the files that lead to it."""
+        return not self.lineages or any(it.down == written and run in it.steps for it in self.lineages)
 
-    def writes(self, run: str) -> list[Use]:
-        return self._uses(run, written=True)
+    def needed(self, run: str, written: bool) -> list[Use]:
+        """The target's uses, and the writes that an edge starts from."""
+        return list(self._needed.get((run, written), {}).values())
 
-    def _uses(self, run: str, written: bool) -> list[Use]:
+    def uses(self, run: str, written: bool) -> list[Use]:
         if self.lineages:
             walked = (it for it in self.lineages if it.down == written and run in it.steps)
             uses = [use for it in walked for use in it.files(run)]
         else:
             uses = self.index.uses(run, written, every_rank=True)
-        needed = {key: use for key, use in self._needed.get(run, {}).items() if (use.side != "inputs") == written}
+        needed = self._needed.get((run, written), {})
         return [*needed.values(), *(use for use in uses if use.side != "superseded" and use.key not in needed)]
+
+    def _all_links(self, linker: Linker) -> list[Link]:
+        """Found from whichever side has fewer files."""
+        written = sum(row.outputs for row in self.runs) < sum(row.inputs for row in self.runs)
+        uses = [use for row in self.runs for use in self.index.joinable(row.id, written, True, self.is_summed)]
+        reads = self.index.reads_like([use.file for use in uses], None)[0] if written else uses
+        return linker.links_to(reads)

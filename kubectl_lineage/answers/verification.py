@@ -81,7 +81,9 @@ def _check_local(linker: Linker, target: Target) -> Iterator[Check]:
     )
     lasting = {use.uri for use in target.versions if not is_pod_local(use)}
     original = max(
-        votes, key=lambda it: (votes[it], it == home, any(it + name in lasting for name in names.values())), default=home
+        votes,
+        key=lambda it: (votes[it], it == home, any(it + name in lasting for name in names.values())),
+        default=home,
     )
     for file in target.local:
         name = file.path or ""

@@ -24,13 +24,14 @@ Endpoint = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Which server, cluster or machine, for a URI that is on several.")
 ]
 Depth = Annotated[int | None, typer.Option(min=0, metavar="N", help="Go at most this many runs from the target.")]
-Unfolded = Annotated[bool, typer.Option("--all", help="Do not shorten the answer to fit a screen.")]
+Unfolded = Annotated[bool, typer.Option("--all", help="Do not shorten or fold a large answer.")]
 DataOutput = Annotated[str, typer.Option("--output", "-o", metavar="FORMAT", help="One of json or yaml.")]
 
 
 @contextmanager
 def open_linker() -> Iterator[Linker]:
     store = Store.open(create=False)
+    store.db.execute("PRAGMA cache_size = -8192")  # Reading a page again is cheaper than getting memory to keep it in.
     gc.disable()  # An answer keeps all that it builds, and looking for garbage among that takes a third of its time.
     with store.transaction(write=False):
         yield Linker(Index(store))

@@ -7,7 +7,7 @@ import typer
 
 from kubectl_lineage.answers.facts import gaps_of
 from kubectl_lineage.answers.lineage import Budget, Lineage
-from kubectl_lineage.answers.selection import Selection
+from kubectl_lineage.answers.selection import MOST_FILES, Selection
 from kubectl_lineage.answers.targets import NotRecorded, resolve
 from kubectl_lineage.cli.asking import TARGET_HELP, Depth, Endpoint, choice, one_target, open_linker
 from kubectl_lineage.cli.stored import Namespace
@@ -46,9 +46,8 @@ def command(
             target = resolve(index, word, namespace, endpoint)
             if not (target.run or target.versions):
                 raise NotRecorded(index, target)
-            lineages = [
-                Lineage(linker, target, down, depth, Budget(runs=limit, breadth=limit)) for down in (False, True)
-            ]
+            budget = Budget(runs=limit, breadth=limit, files=MOST_FILES)
+            lineages = [Lineage(linker, target, down, depth, budget) for down in (False, True)]
         selection = Selection(linker, lineages, namespace, limit)
         most = None if form == "html" else 8
         warnings = [f"Gap in {line}" for line in labels.gap_lines(gaps_of(index.store, selection.runs), most)]

@@ -21,8 +21,10 @@ _AFTER = b"\xff"  # Sorts after every name with the same start.
 _VERSION = "v.uri, v.sha256, v.size, v.modified, v.etag, v.version_id, v.details"
 _USE = """runs.id, tasks.id, coalesce(tasks.started, runs.moment), coalesce(tasks.finished, runs.finished, runs.moment),
     uses.task, uses.side, uses.key, uses.endpoint, uses.path_prefix, uses.uri_cut, uses.times"""
-_ENDPOINT = 7  # Its place among those columns.
+_SIDE, _ENDPOINT = 5, 7  # Their places among those columns.
 _OWNERS = "CROSS JOIN tasks ON tasks.key = uses.task CROSS JOIN runs ON runs.key = tasks.run"
+_USES_OF_RUN = """FROM runs CROSS JOIN tasks ON tasks.run = runs.key CROSS JOIN uses ON uses.task = tasks.key
+    WHERE runs.id = ? AND (uses.side != 'inputs') = ?"""
 # The listings on the other side that hold the same hash or, where either lacks a hash, the same URI.
 _OTHER = "versions twin CROSS JOIN entries other ON other.version = twin.key AND other.written = :other"
 _TWINS = [
@@ -30,6 +32,13 @@ _TWINS = [
     f"FROM {_OTHER} WHERE twin.uri = v.uri AND twin.sha256 IS NULL",
     f"FROM {_OTHER} WHERE twin.uri = iif(v.sha256 IS NULL, v.uri, NULL)",
 ]
+_ENTRIES = "FROM entries CROSS JOIN versions v ON v.key = version WHERE listing = :listing AND v.size IS NOT 0"
+_HAS_TWIN = " OR ".join(f"EXISTS (SELECT 1 {twins})" for twins in _TWINS)
+_TWINNED = f"SELECT position, {_VERSION} {_ENTRIES} AND ({_HAS_TWIN})"
+_ALL_TWINS = " || ".join(f"(SELECT ifnull(group_concat(other.listing), '') || ';' {twins})" for twins in _TWINS)
+_SAMPLE = f"""SELECT position, {_VERSION} FROM (
+    SELECT min(position) AS position, version, {_ALL_TWINS} AS twins {_ENTRIES} GROUP BY twins)
+    CROSS JOIN versions v ON v.key = version WHERE +twins != ';;;' ORDER BY position"""
 
 Row = Sequence[Any]
 
@@ -80,6 +89,25 @@ class Index:
         query = f"SELECT position, {_VERSION} FROM entries CROSS JOIN versions v ON key = version WHERE listing = ?"
         owners = self._owners(run, written, every_rank, first)
         return [_use(owner, entry) for *owner, listing in owners for entry in self.db.execute(query, [listing])]
+
+    def count_uses(self, run: str, written: bool) -> int:
+        """Files that several ranks used alike count once."""
+        query = f"SELECT total(files) FROM (SELECT DISTINCT listing, files {_USES_OF_RUN})"
+        return int(self.db.execute(query, (run, written)).fetchone()[0])
+
+    def first_uses(self, run: str, written: bool, uri: str, most: int) -> list[Use]:
+        """Of one file, or of about this many in a folder. Superseded ones are left out."""
+        query = f"""
+            SELECT position, {_VERSION} FROM entries CROSS JOIN versions v ON key = version
+            WHERE listing = ? AND +v.uri BETWEEN ? AND ? LIMIT ?
+        """
+        names = to_blob(uri), to_blob(uri) + _AFTER * uri.endswith("/")
+        found: dict[int, list[Row]] = {}
+        owners = [owner for owner in self._owners(run, written, every_rank=True) if owner[_SIDE] != "superseded"]
+        for *_, listing in reversed(owners):
+            if listing not in found and (room := most - sum(map(len, found.values()))):
+                found[listing] = self.db.execute(query, (listing, *names, room)).fetchall()
+        return [_use(owner, entry) for *owner, listing in owners for entry in found.get(listing, ())]
 
     def writes_with_hashes(self, hashes: Collection[str]) -> Iterator[Use]:
         return self._writes("v.sha256", map(bytes.fromhex, hashes))
@@ -194,10 +222,7 @@ class Index:
 
     def _owners(self, run: str, written: bool, every_rank: bool, first: Collection[str] = ()) -> list[Row]:
         """Without `every_rank`, tasks that used the same files are represented by one: of `first`, or the earliest."""
-        query = f"""
-            SELECT {_USE}, uses.listing FROM runs CROSS JOIN tasks ON tasks.run = runs.key CROSS JOIN uses
-            ON uses.task = tasks.key WHERE runs.id = ? AND (uses.side != 'inputs') = ? ORDER BY tasks.started DESC
-        """
+        query = f"SELECT {_USE}, uses.listing {_USES_OF_RUN} ORDER BY tasks.started DESC"
         owners = sorted(self.db.execute(query, (run, written)), key=lambda owner: owner[1] in first)
         return owners if every_rank else list({(owner[-1], owner[_ENDPOINT]): owner for owner in owners}.values())
 
@@ -224,15 +249,7 @@ class Index:
         return [_file(row[:3], row[3:], None) for row in self.db.execute(query, values)]
 
     def _find_twinned(self, listing: int, written: bool, sample: bool) -> list[Row]:
-        entries = "FROM entries CROSS JOIN versions v ON v.key = version WHERE listing = :listing AND v.size IS NOT 0"
-        if sample:
-            twins = ", ".join(f"(SELECT min(other.listing) || ' ' || max(other.listing) {it})" for it in _TWINS)
-            groups = f"SELECT min(position) AS first, coalesce({twins}) AS twins {entries} GROUP BY twins"
-            chosen = f"position IN (SELECT first FROM ({groups}) WHERE twins NOT NULL)"
-        else:
-            chosen = " OR ".join(f"EXISTS (SELECT 1 {it})" for it in _TWINS)
-        query = f"SELECT position, {_VERSION} {entries} AND ({chosen})"
-        return self.db.execute(query, {"listing": listing, "other": not written}).fetchall()
+        return self.db.execute(_SAMPLE if sample else _TWINNED, {"listing": listing, "other": not written}).fetchall()
 
     def _batched(self, query: str, values: Iterable[object]) -> Iterator[Row]:
         values = list(values)

@@ -51,6 +51,10 @@ def _item(lineage: Lineage, row: RunRow) -> Data:
         tasks = lineage.index.store.load_run(row.id, files=False, children=False).tasks
         images = dict.fromkeys((task.image, task.image_digest) for task in tasks if task.image)
         item["images"] = [{"image": image, "imageDigest": digest} for image, digest in images]
+    if step.crowded:
+        lines = lineage.index.store.overview(row.id)["outputs"]
+        folded = [{"uri": line.uri, "sha256": line.sha256, "size": line.size, "files": line.files} for line in lines]
+        return item | {"folded": True, "outputs": folded}
     files = distinct(use.file for use in lineage.files(row.id))
     return item | {"outputs" if lineage.down else "inputs": list(map(file_data, files))}
 

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import shlex
 from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from os.path import commonprefix
 
-from kubectl_lineage.answers.facts import distinct, is_code, version_of
+from kubectl_lineage.answers.facts import distinct, version_of
 from kubectl_lineage.answers.selection import Selection
 from kubectl_lineage.model import FileUse, Run, Task
 from kubectl_lineage.store.catalog import RunRow
 from kubectl_lineage.store.links import Use
-from kubectl_lineage.views import labels, text
+from kubectl_lineage.views import boxes, labels, text
+from kubectl_lineage.views.boxes import MOST_BOXES, MOST_MEMBERS, Group
 from kubectl_lineage.views.text import printable
 
-_MOST_BOXES = 6  # For one run's raw inputs, or its outputs.
-_MOST_MEMBERS = 24  # Files or tasks in an opened box. One more box stands for the rest.
-_MOST_LISTED = 100_000  # File names in one page, for its search and its panel.
 _LONGEST_FACT = 2000
 
 
@@ -38,7 +35,7 @@ class Node(Member):
     incomplete: bool = False
     gaps: list[str] = field(default_factory=list)
     members: list[Member] = field(default_factory=list)
-    files: list[tuple[str, str]] = field(default_factory=list)
+    files: list[tuple[str, str]] = field(default_factory=list)  # Those after the members.
 
 
 @dataclass
@@ -70,37 +67,46 @@ class _Builder:
         self.run_nodes: dict[str, Node] = {}
         self.task_places: dict[tuple[str, str], int] = {}
         self.file_places: dict[str, dict[object, int]] = {}
-        self.raw_nodes: dict[frozenset[object], Node] = {}
+        self.totals: dict[str, int] = {}  # Files in each box.
+        self.raw_nodes: dict[object, Node] = {}
         # By the IDs of two nodes, then by task: the places of the files.
         self.parts: dict[tuple[str, str], dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
         self.evidence: dict[tuple[str, str], set[str]] = defaultdict(set)
-        self.listed = max(_MOST_MEMBERS, _MOST_LISTED // (4 * len(selection.runs) or 1))
 
         written: dict[object, Node] = {}
         for row in selection.runs:
             self._add_run(row, selection.index.store.load_run(row.id, files=False))
-            for writes in _groups(selection.writes(row.id)):
-                node = self._add_files("data", writes)
-                self._connect(node, writes)
-                written |= dict.fromkeys((write.key for write in writes), node)
-        linked = set()
+            for group in boxes.outputs(selection, row.id):
+                node = self._add_files("data", group)
+                self._connect(node, group.uses)
+                written |= dict.fromkeys((write.key for write in group.uses), node)
+        made: dict[str, list[tuple[FileUse, str]]] = defaultdict(list)  # By run: a file that it read, and its box.
         for write, read, by in selection.links:
             if write.key in written and read.run in self.run_nodes:
-                linked.add((read.run, version_of(read.file)))
+                made[read.run].append((read.file, written[write.key].id))
                 self._connect(written[write.key], [read._replace(file=write.file)])
                 self.evidence[written[write.key].id, self.run_nodes[read.run].id].add(labels.EVIDENCE[by])
         for row in selection.runs:
-            self._add_raw([read for read in selection.reads(row.id) if (row.id, version_of(read.file)) not in linked])
+            for kind, group in boxes.raw_inputs(selection, row.id, made[row.id], self.totals):
+                content = group.whole, frozenset(version_of(use.file) for use in group.uses)
+                if content not in self.raw_nodes:
+                    self.raw_nodes[content] = self._add_files(kind, group)
+                self._connect(self.raw_nodes[content], group.uses)
         if not self.nodes:
-            self._add_files("data", [Use("", "", file, 0) for file in selection.versions])
+            self._add_files("data", Group([Use("", "", file, 0) for file in selection.versions]))
 
     def edges(self) -> list[Edge]:
         edges = []
         for (source, sink), by_task in self.parts.items():
             proofs = sorted(self.evidence[source, sink])
-            read, held = len(set[int]().union(*by_task.values())), len(self.file_places.get(source, ()))
-            label = ", ".join([f"{read:,} of {held:,} files"] * (read < held) + proofs)
-            parts = [(task, sorted({min(it, _MOST_MEMBERS) for it in files})) for task, files in by_task.items()]
+            read, held = len(set[int]().union(*by_task.values())), self.totals.get(source, 0)
+            label = ", ".join([f"{read:,} of {held:,} files"] * (read < held and not self.selection.is_summed) + proofs)
+            # Where files were summed up, the box that stands for the rest is joined too.
+            end = source if source in self.totals else sink
+            rest = [MOST_MEMBERS] * (self.selection.is_summed and self.totals.get(end, 0) > MOST_MEMBERS)
+            parts = [
+                (task, sorted({min(it, MOST_MEMBERS) for it in (*files, *rest)})) for task, files in by_task.items()
+            ]
             edges.append(Edge(source, sink, label, any("URI" in proof for proof in proofs), parts))
         return edges
 
@@ -125,10 +131,10 @@ class _Builder:
         node.target = row.id == self.selection.run
         node.gaps = list(map(printable, labels.capped([gap.message for gap in run.gaps], 10)))
         if len(run.tasks) > 1:
-            node.members = [*map(_task_member, run.tasks[:_MOST_MEMBERS]), *_rest(len(run.tasks), "more task")]
-        self.task_places |= {(row.id, task.id): min(place, _MOST_MEMBERS) for place, task in enumerate(run.tasks)}
+            node.members = [*map(_task_member, run.tasks[:MOST_MEMBERS]), *_rest(len(run.tasks), "more task")]
+        self.task_places |= {(row.id, task.id): min(place, MOST_MEMBERS) for place, task in enumerate(run.tasks)}
         self.run_nodes[row.id] = self._add(node)
-        for rollup in run.rollups()[:_MOST_BOXES]:
+        for rollup in run.rollups()[:MOST_BOXES]:
             detail = f"{text.count(rollup.files, 'file')}, rolled up"
             folder = self._add(
                 Node(printable(labels.short_uri(rollup.uri)) + "/", detail, kind="data", incomplete=True)
@@ -136,33 +142,22 @@ class _Builder:
             for task in (task for task in run.tasks if rollup in task.rollups):
                 self.parts[folder.id, node.id][self.task_places[row.id, task.id]].add(0)
 
-    def _add_raw(self, reads: list[Use]) -> None:
-        code: list[Use] = []
-        data: list[Use] = []
-        for read in reads:
-            (code if is_code(read.file.uri) else data).append(read)
-        for kind, uses in [("code", code)] * bool(code) + [("data", group) for group in _groups(data)]:
-            content: frozenset[object] = frozenset(version_of(use.file) for use in uses)
-            if content not in self.raw_nodes:
-                self.raw_nodes[content] = self._add_files(kind, uses)
-            self._connect(self.raw_nodes[content], uses)
-
-    def _add_files(self, kind: str, uses: Collection[Use]) -> Node:
-        files = sorted(distinct(use.file for use in uses), key=lambda file: file.uri)
-        if len(files) == 1:
+    def _add_files(self, kind: str, group: Group) -> Node:
+        files = sorted(distinct(use.file for use in group.uses), key=lambda file: file.uri)
+        total = max(group.whole.files if group.whole else 0, len(files))
+        if total == 1:
             node = Node(**vars(_file_member(files[0], "")), kind=kind)
         else:
             folder = commonprefix([files[0].uri, files[-1].uri]).rpartition("/")[0] + "/"  # noqa: RUF071
-            detail = f"{text.count(len(files), 'file')}, {text.size(sum(file.size or 0 for file in files))}"
+            folder, size = (group.whole.uri, group.whole.size) if group.whole else (folder, _size(files))
             label = printable(labels.short_uri(folder)) if folder.count("/") > 2 else kind
-            node = Node(label, detail, kind=kind)
-            node.members = [_file_member(file, folder) for file in files[:_MOST_MEMBERS]]
-            node.members += _rest(len(files), "more file")
-            listed = files[: self.listed]
-            node.files = [(printable(file.uri.removeprefix(folder)), _file_detail(file)) for file in listed]
-            node.files += [(f"and {len(files) - len(listed):,} more", "")] * (len(files) > len(listed))
+            node = Node(label, f"{text.count(total, 'file')}, {text.size(size)}", kind=kind)
+            node.members = [*(_file_member(file, folder) for file in files[:MOST_MEMBERS]), *_rest(total, "more file")]
+            more = [(printable(file.uri.removeprefix(folder)), _file_detail(file)) for file in files[MOST_MEMBERS:]]
+            node.files = more + [(f"and {total - len(files):,} more", "")] * (total > len(files))
         node.target = any(map(self.selection.is_target, files))
         self.file_places[self._add(node).id] = {version_of(file): place for place, file in enumerate(files)}
+        self.totals[node.id] = total
         return node
 
     def _connect(self, files: Node, uses: list[Use]) -> None:
@@ -172,12 +167,8 @@ class _Builder:
             parts[self.task_places[use.run, use.task]].add(places[version_of(use.file)])
 
 
-def _groups(uses: list[Use]) -> list[list[Use]]:
-    lines = labels.folded((use.file for use in uses), _MOST_BOXES)
-    groups: dict[object, list[Use]] = defaultdict(list)
-    for use in uses:
-        groups[labels.folder_of(use.file, lines) or version_of(use.file)].append(use)
-    return list(groups.values())
+def _size(files: list[FileUse]) -> int:
+    return sum(file.size or 0 for file in files)
 
 
 def _task_member(task: Task) -> Member:
@@ -197,7 +188,7 @@ def _file_detail(file: FileUse) -> str:
 
 
 def _rest(total: int, noun: str) -> list[Member]:
-    return [Member(text.count(total - _MOST_MEMBERS, noun), "")] if total > _MOST_MEMBERS else []
+    return [Member(text.count(total - MOST_MEMBERS, noun), "")] if total > MOST_MEMBERS else []
 
 
 def _facts(**facts: object) -> dict[str, str]:

@@ -121,8 +121,9 @@ function select(box) {
     if (edges.length) add(panel, "h3", {}, title);
     for (const edge of edges) addRow(panel, edge[end].label, `${edge[end].detail} ${edge.label}`, () => goTo(edge[end]));
   }
-  if (!member && node.files.length) {
+  if (!member && node.kind !== "run" && node.members.length) {
     add(panel, "h3", {}, "Files");
+    for (const file of node.members) if (file.detail) addRow(panel, file.label, file.detail);
     for (const [name, detail] of node.files) addRow(panel, name, detail);
   }
 }
