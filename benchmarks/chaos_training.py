@@ -1,0 +1,105 @@
+"""The training that chaos.py runs in each pod. It resumes from a checkpoint, and keeps a diary of what it did.
+
+The diary is a file on the volume with a line for each start, read, write and end. It owes nothing to the recorder.
+"""
+
+import contextlib
+import glob
+import hashlib
+import json
+import os
+import signal
+import sys
+import time
+
+STEPS = 4
+INPUTS = {f"input-{number}": f"rows {number}\n" * 50 for number in range(STEPS)}
+
+
+def digest(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+class Execution:
+    def __init__(self, job, index):
+        self.name = os.urandom(6).hex()
+        self.folder = f"/data/{job}/{index}"
+        os.makedirs(self.folder, exist_ok=True)
+        self._diary = os.open(f"/data/diary/{job}.{self.name}", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        self.tell("started", index=index, pod=os.environ["POD_UID"], is_repeat=not is_first("/tmp/started"))
+
+    def tell(self, event, **facts):
+        os.write(self._diary, json.dumps({"event": event, "execution": self.name, **facts}).encode() + b"\n")
+
+    def read(self, path):
+        with open(path) as file:
+            text = file.read()
+        self.tell("read", path=path, sha256=digest(text))
+        return text
+
+    def write(self, name, text, atomically=False):
+        path, draft = f"{self.folder}/{name}", f"{self.folder}/{self.name}.draft"
+        self.tell("writing", path=path, draft=draft, sha256=digest(text))
+        with open(draft if atomically else path, "w") as file:
+            file.write(text)
+        if atomically:
+            os.rename(draft, path)
+        self.tell("wrote", path=path, sha256=digest(text))
+
+    def suffer(self, fault):
+        self.tell("fault", fault=fault)
+        if fault == "crash":
+            os.kill(os.getpid(), signal.SIGKILL)
+        elif fault == "recorder killed":
+            os.kill(find_recorder(), signal.SIGKILL)
+        elif fault == "log flood":  # The kubelet rotates a log of over 10 MiB, and looks every 10 s.
+            sys.stdout.write(("loss 0.25 " * 800 + "\n") * 1400)
+            sys.stdout.flush()
+            time.sleep(11)
+        else:  # It evaluates until its pod is deleted.
+            if fault == "pod deleted":
+                signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+            for number in range(100):
+                self.write(f"{self.name}.evaluation-{number}", f"{self.name} {number}")
+                time.sleep(0.2)
+
+
+def find_recorder():
+    """It may still be starting."""
+    while True:
+        for comm in glob.glob("/proc/[0-9]*/comm"):
+            with contextlib.suppress(OSError), open(comm) as file:
+                if file.read() == "lineage-record\n":
+                    return int(comm.split("/")[2])
+        time.sleep(0.1)
+
+
+def is_first(path):
+    try:
+        os.mkdir(path)
+    except FileExistsError:
+        return False
+    return True
+
+
+def train(job, faults):
+    index = int(os.environ["JOB_COMPLETION_INDEX"])
+    execution = Execution(job, index)
+    execution.write(f"{execution.name}.metrics", execution.name)  # Tells which task is this execution's.
+    fault, fault_step, pause = faults[index]
+    done, weights = 0, f"{job} {index}"
+    if os.path.exists(f"{execution.folder}/checkpoint"):
+        done, weights, _ = json.loads(execution.read(f"{execution.folder}/checkpoint"))
+    for step in range(done, STEPS):
+        weights = digest(weights + execution.read(f"/data/input-{step}"))
+        execution.write(f"{execution.name}.metrics", f"{execution.name} {step}")
+        execution.write("checkpoint", json.dumps([step + 1, weights, execution.name]), atomically=True)
+        time.sleep(pause)
+        if fault and step == fault_step and is_first(f"{execution.folder}/suffered"):
+            execution.suffer(fault)
+    execution.write("model", weights, atomically=True)
+    execution.tell("ended")
+
+
+if __name__ == "__main__":
+    train(sys.argv[1], json.loads(sys.argv[2]))
