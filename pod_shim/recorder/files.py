@@ -41,6 +41,7 @@ class Files:
             journal.REMOVE: self._remove,
             journal.TOUCH: self._touch,
             journal.MOVED: self._moved,
+            journal.CLOSED: self._closed,
         }
 
     @property
@@ -66,7 +67,7 @@ class Files:
         if output and output.stamp[INODE] in (0, stamp[INODE]):
             return output
         moved = self.outputs.with_inode(stamp)
-        if moved and not moved.before and not event.flags & journal.LINKED and self._is_same_file(moved, stamp):
+        if moved and not moved.before and not event.flags & journal.LINKED and self.watcher.is_same_file(moved, stamp):
             self.outputs.take(moved.path)
             self.move(moved, event._replace(scope=moved.scope), path)
         elif not output and self._moves and self._moves.arrivals:
@@ -101,17 +102,9 @@ class Files:
 
     def _is_own(self, output: Output, scope: str, stamp: Stamp) -> bool:
         """Whether this scope produced what the file holds at `stamp`."""
-        if output.scope != scope or not self._is_same_file(output, stamp):
+        if output.scope != scope or not self.watcher.is_same_file(output, stamp):
             return False
         return not output.before or stamp[SIZE : MODIFIED + 1] != output.before[SIZE : MODIFIED + 1]
-
-    def _is_same_file(self, output: Output, stamp: Stamp) -> bool:
-        if self.paths.is_on(b"fuse", stamp[DEVICE]):
-            return not output.closed or stamp[SIZE] == output.stamp[SIZE]
-        # What we saw may be later than the event, since we look at files while we read the journal.
-        if output.closed and stamp[:CHANGED] != output.stamp[:CHANGED] and stamp[CHANGED] > output.stamp[CHANGED]:
-            return False
-        return output.stamp[INODE] in (0, stamp[INODE])
 
     def _write(self, event: Event) -> None:
         path, stamp = event.name, event.stamp
@@ -119,14 +112,15 @@ class Files:
             return
         for twin in self._linked.get(stamp[INODE], ()) if event.flags & journal.LINKED else ():
             if twin.path != path and self.outputs.get(twin.path) is twin:
+                twin.final = None
                 self.watcher.watch(twin, QUIET)
         if event.flags & (journal.EMPTIED | journal.PLANNED):
             if event.flags & journal.UNREAD and (tried := self.outputs.get(path)) and tried.before:
                 self.inputs.withdraw(event.scope, path, tried.input_at)
-            self._add_output(event, path, stamp, QUIET)
+            self._add_output(event, path, stamp, QUIET).writers += 1
             return
         known = self.find(event, path, stamp)
-        if known and self._is_same_file(known, stamp):
+        if known and self.watcher.is_same_file(known, stamp):
             if known.scope == event.scope:
                 self._reopen(known, event)
                 return
@@ -136,11 +130,21 @@ class Files:
             else:
                 self._hand_over(known, path, stamp)
         output = self._add_output(event, path, stamp, QUIET)
-        output.before, output.input_at = stamp, event.at
+        output.before, output.input_at, output.writers = stamp, event.at, output.writers + 1
         if event.flags & journal.READABLE and stamp[SIZE]:
             self.inputs.add(event.scope, path, stamp, event.at)
 
+    def _closed(self, event: Event) -> None:
+        output = self.outputs.with_inode(event.stamp)
+        if output and output.writers and not event.flags & journal.LINKED:
+            output.writers -= 1
+            output.final = None if output.writers or output.mapped else event.stamp
+            if output.before and self._is_own(output, output.scope, event.stamp):
+                self.watcher.confirm(output)
+                self.watcher.watch(output, QUIET)
+
     def _reopen(self, output: Output, event: Event) -> None:
+        output.final, output.writers = None, 1 if output.closed else output.writers + 1
         if output.before and event.flags & journal.READABLE and event.stamp == output.before and event.stamp[SIZE]:
             self.inputs.add(event.scope, event.name, event.stamp, event.at)
         self.watcher.watch(output, QUIET, owed=not output.before and output.result != STILL_WRITTEN)
@@ -166,6 +170,8 @@ class Files:
 
     def _place(self, output: Output, event: Event, delay: float) -> None:
         for replaced in self.take(output.path):
+            if not replaced.closed and replaced.stamp[INODE] in (0, output.stamp[INODE]):
+                output.writers += replaced.writers
             if not output.result_at:
                 output.versions, output.result_at = replaced.versions, replaced.result_at
             if replaced.result == STILL_WRITTEN and replaced.scope == output.scope and not output.sent:
@@ -191,7 +197,7 @@ class Files:
     def _map(self, event: Event) -> None:
         output = self.find(event, event.name, event.stamp)
         if output:
-            output.mapped = True
+            output.mapped, output.final = True, None
             if output.before and self.paths.is_on(b"tmpfs", event.stamp[DEVICE]):
                 self.inputs.distrust(event)
             stale = isinstance(output.result, bytes)
@@ -210,6 +216,7 @@ class Files:
 
     def _restamp(self, output: Output, event: Event) -> None:
         """The event changed the file's times, and not its content."""
+        output.final = event.stamp if output.final and output.final[CHANGED] == event.changed_before else None
         if output.before and output.before[CHANGED] == event.changed_before:
             output.before = output.stamp = event.stamp
             return
@@ -255,7 +262,7 @@ class Files:
             output.stamp = event.stamp
             self.move(output, event, event.second)
             return
-        if output and not output.before and not output.closed and self._is_same_file(output, event.stamp):
+        if output and not output.before and not output.closed and self.watcher.is_same_file(output, event.stamp):
             self._hand_over(output, event.second, event.stamp)
         elif output:
             self.watcher.drop(output)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Iterator
 
-from pod_shim.journal import INODE, SIZE
+from pod_shim.journal import CHANGED, INODE, MODIFIED, SIZE
 from pod_shim.recorder.hashing import NOT_YET
 
 if TYPE_CHECKING:
@@ -16,8 +16,8 @@ MAX_IN_MEMORY = 16_000
 
 class Output:
     __slots__ = (
-        "at", "before", "closed", "due", "hashing", "input_at", "mapped", "open", "path", "result", "result_at",
-        "scan_at", "scope", "seen_at", "sent", "stamp", "tries", "turn", "version", "versions",
+        "at", "before", "closed", "due", "final", "hashing", "input_at", "mapped", "open", "path", "result",
+        "result_at", "scan_at", "scope", "seen_at", "sent", "stamp", "turn", "version", "versions", "writers",
     )  # fmt: skip
 
     def __init__(self, version: int, scope: str, path: bytes, stamp: Stamp, at: int) -> None:
@@ -36,7 +36,17 @@ class Output:
         self.due = self.scan_at = 0.0
         self.turn = 0  # Counts events, to tell when a worker's answer is out of date.
         self.hashing = False
-        self.tries = 0
+        self.writers = 0  # Opens for writing whose close the probe has not seen.
+        self.final: Stamp | None = None  # As the workload left it. A later write is someone else's.
+
+    def was_overwritten(self, stamp: Stamp) -> bool:
+        """Between the workload's last close and this stamp, which may be an old event's. Backdating is no write."""
+        final = self.stamp if self.closed else self.final
+        if not final or stamp[CHANGED] <= final[CHANGED]:
+            return False
+        if self.closed:
+            return stamp[:CHANGED] != final[:CHANGED]
+        return stamp[SIZE] != final[SIZE] or stamp[MODIFIED] > max(final[MODIFIED], final[CHANGED])
 
     def next_turn(self) -> None:
         self.turn += 1

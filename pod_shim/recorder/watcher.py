@@ -71,6 +71,7 @@ class Watcher:
         """After an event. Answers that are still on their way no longer count."""
         output.next_turn()
         output.closed, output.open, output.scan_at = False, True, 0.0
+        output.result = NOT_YET if output.result == CHANGED_FIRST else output.result
         if owed:
             self._owed[output.version] = output
         self._look_in(output, SOON if self._eager or output.scope else delay)
@@ -166,6 +167,7 @@ class Watcher:
         for output, turn in unsure:
             if output.turn == turn:
                 output.open = inodes is None or output.stamp[INODE] in inodes or not output.stamp[INODE]
+                output.final = None if inodes and output.stamp[INODE] in inodes else output.final
                 output.scan_at = now + min((time.time_ns() - output.at) / 4e9, 30)
                 self._look(output)
 
@@ -177,7 +179,7 @@ class Watcher:
         output, turn = subject
         if output.turn != turn:
             return
-        if isinstance(stamp, str) or self._is_another_file(output, stamp):
+        if isinstance(stamp, str) or not self.is_same_file(output, stamp):
             reason = stamp if isinstance(stamp, str) else CHANGED_FIRST
             self._workers.after_journal(partial(self._lost, output, turn, reason))
         elif output.closed:
@@ -189,14 +191,13 @@ class Watcher:
             self._settle(output)
         else:
             self.confirm(output)
+            output.final = output.final if output.open else stamp
             self._hash_if_quiet(output, stamp)
 
-    def _is_another_file(self, output: Output, stamp: Stamp) -> bool:
+    def is_same_file(self, output: Output, stamp: Stamp) -> bool:
         if self._paths.is_on(b"fuse", stamp[DEVICE]):  # Its inode and times may change as it is uploaded.
-            return output.closed and stamp[SIZE] != output.stamp[SIZE]
-        if output.closed:
-            return stamp[:CHANGED] != output.stamp[:CHANGED]
-        return output.stamp[INODE] not in (0, stamp[INODE])
+            return not output.closed or stamp[SIZE] == output.stamp[SIZE]
+        return output.stamp[INODE] in (0, stamp[INODE]) and not output.was_overwritten(stamp)
 
     def _hash_if_quiet(self, output: Output, stamp: Stamp) -> None:
         now, subject = time.time_ns(), (output, output.turn)
@@ -212,7 +213,9 @@ class Watcher:
         # Reading a file that is open on a bucket mount can make the driver upload it early.
         unsafe = output.open and (output.mapped or self._paths.is_on(b"fuse", stamp[DEVICE]))
         refusal = self._hasher.refusal(output.path, stamp, is_output=True)
-        if output.result not in (NOT_YET, STILL_WRITTEN):
+        if output.result == CHANGED_FIRST:  # And yet its stamp is the same.
+            self._hashed(subject, UNREADABLE)
+        elif output.result not in (NOT_YET, STILL_WRITTEN):
             self._settle(output)
         elif self.taken_over and stamp[CHANGED] > self.taken_over:
             self.lose(output, CHANGED_FIRST)
@@ -244,8 +247,7 @@ class Watcher:
         if output.turn != turn:
             return
         output.hashing = False
-        output.tries = output.tries + 1 if self.ended else 0
-        if result == CHANGED_FIRST and output.tries < 3:
+        if result == CHANGED_FIRST:
             self._workers.after_journal(partial(self._look_again, output, turn))
             return
         now = time.time_ns()
@@ -256,7 +258,7 @@ class Watcher:
 
     def _look_again(self, output: Output, turn: int) -> None:
         if output.turn == turn:
-            output.open, output.scan_at = True, 0.0
+            output.result, output.scan_at = CHANGED_FIRST, 0.0
             self._look_in(output, SOON)
 
     def _settle(self, output: Output) -> None:
@@ -288,6 +290,6 @@ class Watcher:
             self.retire(output, 0)
             self._sender.gap("OutputLost", f"{os.fsdecode(output.path)} was moved or deleted by something untraced")
         elif not output.closed:
-            output.result = reason
-            self.send(output, size_known=False)
+            output.result, output.stamp = reason, output.final or output.stamp
+            self.send(output, size_known=bool(output.final))
         output.closed = True
