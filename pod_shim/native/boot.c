@@ -8,10 +8,14 @@
 #include "environment.h"
 
 #ifdef __x86_64__
-#define PROBE SHIM_DIR "/probe-x86_64.so"
+#define MACHINE "x86_64"
 #else
-#define PROBE SHIM_DIR "/probe-aarch64.so"
+#define MACHINE "aarch64"
 #endif
+#define BOOT SHIM_DIR "/boot-" MACHINE ".so"
+#define PROBE SHIM_DIR "/probe-" MACHINE ".so"
+
+enum { MIN_MEMORY = 32 << 20 };  // Below this limit, the recorder's share could get the container killed.
 
 static unsigned long auxiliary(char **env, unsigned long key) {
   for (unsigned long *pair = (unsigned long *)(env + count_strings(env) + 1); *pair; pair += 2)
@@ -20,12 +24,15 @@ static unsigned long auxiliary(char **env, unsigned long key) {
 }
 
 // These keep their place, and LD_AUDIT, so that their children boot instead.
-static bool must_be_pid_1(const char *program) {
-  static const char *const names[] = {"tini", "dumb-init", "catatonit", "docker-init", "init", "systemd", "s6-svscan"};
-  for (const char *slash; (slash = find(program, "/"));) program = slash + 1;
-  for (size_t index = 0; index < COUNT(names); index++)
-    if (equal(program, names[index])) return true;
-  return false;
+static const char *const INITS[] = {"tini", "dumb-init", "catatonit", "docker-init", "init", "systemd", "s6-svscan", 0};
+
+// While the loader sees LD_AUDIT, a library with much static TLS, such as a preloaded jemalloc, fails to load. So an
+// init starts again with the variable misspelt and with boot preloaded, which then spells it right.
+#define HIDDEN_AUDIT "LX_AUDIT="
+
+static void respell(char **env, const char *name, char second_letter) {
+  for (; *env; env++)
+    if (after(*env, name)) (*env)[1] = second_letter;
 }
 
 // For a #! script the kernel has put the interpreter in front of the script's name.
@@ -82,25 +89,37 @@ static const char *prepare(struct launch *launch, const char *config) {
   if (!find(config, "\"public_key\"") && !read_file(SHIM_DIR "/public-key", text, sizeof text)) return NOTICE("NoKey");
   if (SYS(faccessat, AT_FDCWD, PROBE, R_OK) || SYS(faccessat, AT_FDCWD, SHIM_DIR "/pod_shim.flat.py", R_OK))
     return NOTICE("NoShim");
+  unsigned long memory = memory_limit();
+  if (memory && memory < MIN_MEMORY) return NOTICE("NoMemory");
   if (!find_python(launch->env, &(int){0}, text)) return NOTICE("NoPython");
   return (launch->journal = create_journal(launch->journal_variable)) < 0 ? NOTICE("NoJournal") : NULL;
 }
 
 __attribute__((constructor)) static void boot(int argc, char **argv, char **inherited) {
+  if (variable(inherited, HIDDEN_AUDIT)) return respell(inherited, HIDDEN_AUDIT, 'D'), withdraw(BOOT, NULL, inherited);
   const char *program = (const char *)auxiliary(inherited, AT_EXECFN), *config = variable(inherited, CONFIG_VARIABLE);
   if (is_loader()) program = "/proc/self/exe", argv = loader_arguments();
-  if (SYS(getpid) == 1 && must_be_pid_1(program)) return;
+  static struct launch launch;
+  launch.skipped_arguments = interpreter_arguments(argv, program);
+  if (SYS(getpid) == 1 && is_named(program, INITS)) {
+    struct injection only_boot = {BOOT, "", "", ""};
+    respell(inherited, "LD_AUDIT=", 'X');
+    SYS(execve, program, argv + launch.skipped_arguments, INJECTED(&only_boot, inherited));
+    return respell(inherited, HIDDEN_AUDIT, 'D');
+  }
 
   char *untraced[count_strings(inherited) + 1], **env = untraced;
+  bool leaves_proxy = false;
   for (char **entry = inherited; *entry; entry++)
-    if (!after(*entry, "LD_AUDIT=")) *env++ = *entry;
+    if (hides_own_endpoint(*entry, inherited)) leaves_proxy = true;
+    else if (!after(*entry, "LD_AUDIT=")) *env++ = *entry;
   *env = NULL;
-  static struct launch launch;
   launch.env = env = untraced;
-  launch.skipped_arguments = interpreter_arguments(argv, program);
 
   if (config && !variable(env, JOURNAL_VARIABLE) && (launch.root = container_root())) {
     launch.log = open_log(launch.root);
+    const char *own = "kubectl-lineage: this container sets its own S3 endpoint, which wins: the proxy is not used\n";
+    if (leaves_proxy) SYS(write, launch.log, own, length(own));
     const char *notice = prepare(&launch, config);
     if (notice) {
       SYS(write, launch.log, notice, length(notice));

@@ -1,11 +1,16 @@
 #pragma once
 #include "journal.h"
+#include "processes.h"
 
 // These repeat pod_shim/layout.py.
 #define SHIM_DIR "/.lineage-shim"
 #define STATE_DIR "/.lineage-state"
 #define STAGED_PYTHON STATE_DIR "/runtime/python"
 #define CONFIG_VARIABLE "LINEAGE_RECORDER="
+
+// These repeat pod_shim/proxy_address.py.
+#define PROXY_ASSIGNMENT "AWS_ENDPOINT_URL_S3=http://127.0.0.1:"
+#define UPSTREAM_FILE STATE_DIR "/s3-upstream-"
 
 // A line of frames.NOTICES.
 #define NOTICE(reason) "\n[lineage:1]!" reason ".\n"
@@ -19,11 +24,14 @@ struct launch {
   char **env;
 };
 
-// processes.c
-long read_file(const char *path, char *to, size_t room);
+// container.c
 long container_root(void);
-bool handles_signal(long pid, int signal);
+void kill_leftovers(long spared_group);
 char *append_container_name(char *to);
+unsigned long memory_limit(void);
+
+// endpoint.c
+bool hides_own_endpoint(const char *entry, char *const *env);
 
 // init.c
 bool find_python(char *const *env, int *position, char path[MAX_PATH]);

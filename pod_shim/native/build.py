@@ -9,7 +9,10 @@ from pathlib import Path
 
 from pod_shim.native import BUILT, MACHINES
 
-C_SOURCES = {"boot": ["boot", "init", "processes"], "probe": ["probe", "journal", "libraries", "files", "exec"]}
+C_SOURCES = {
+    "boot": ["boot", "init", "container", "endpoint", "processes"],
+    "probe": ["probe", "names", "changes", "journal", "libraries", "files", "exec", "signals", "processes"],
+}
 # Callers may pass NULL whatever libc's headers promise, and a cancelled thread unwinds through our wrappers.
 C_FLAGS = (
     "-c -std=gnu2x -O2 -g0 -Wall -Werror -fPIC -fno-builtin -fno-stack-protector -fvisibility=hidden "
@@ -32,12 +35,22 @@ def build(machine: str, drafts: Path) -> None:
         zig("cc", *target, *link, *objects, "-o", f"{drafts}/{name}.so")
     bare = ("-target", f"{machine}-linux-none")
     zig("build-lib", "-dynamic", "-OReleaseSmall", *bare, "seal.zig", f"-femit-bin={drafts}/seal.so")
+    install(machine, drafts)
+
+
+def build_32_bit(drafts: Path) -> None:
+    zig("cc", "-target", "x86-linux-gnu.2.17", "-shared", "-s", "-nostdlib", "decline.c", "-o", f"{drafts}/boot.so")
+    install("i686", drafts)
+
+
+def install(machine: str, drafts: Path) -> None:
     for library in drafts.glob("*.so"):  # One that a process has mapped must be replaced, not overwritten.
         library.replace(BUILT / f"{library.stem}-{machine}.so")
 
 
 if __name__ == "__main__":
     BUILT.mkdir(exist_ok=True)
-    for each_machine in MACHINES:
-        with tempfile.TemporaryDirectory(dir=BUILT) as folder:
+    with tempfile.TemporaryDirectory(dir=BUILT) as folder:
+        build_32_bit(Path(folder))
+        for each_machine in MACHINES:
             build(each_machine, Path(folder))

@@ -77,18 +77,23 @@ static bool inspect_on_path(text name) {
   return false;
 }
 
-static struct injection injection(bool remove_probe, char scope_variable[96]) {
+static struct injection injection(bool remove_probe, strings env, char scope_variable[96]) {
+  if (SYS(faccessat, AT_FDCWD, own_path(), R_OK)) {  // The loader would complain.
+    note_text(UNTRACED, "", "chroot");
+    remove_probe = true;
+  }
+  if (variable(env, "LD_TRACE_LOADED_OBJECTS=")) remove_probe = true;  // ldd would list it.
   *scope_variable = 0;
   if (*scope()) append(append(scope_variable, SCOPE_VARIABLE), scope());
   return (struct injection){own_path(), journal_variable, hooks_variable, scope_variable, remove_probe};
 }
 
-// Replaces `env` for the rest of the function.
-#define KEEP_TRACING(env, inspection)                                  \
-  char scope_variable[96];                                             \
-  if (journal()) {                                                     \
-    struct injection ours = injection(inspection, scope_variable);     \
-    env = INJECTED(&ours, env);                                        \
+// Replaces `env` for the rest of the function. Even once the recorder is gone, some programs must not get the probe.
+#define KEEP_TRACING(env, inspection)                                   \
+  char scope_variable[96];                                              \
+  if (journal() || *journal_variable) {                                 \
+    struct injection ours = injection(inspection, env, scope_variable); \
+    env = INJECTED(&ours, env);                                         \
   }
 
 WRAP(int, execve, (text path, strings argv, strings env)) {

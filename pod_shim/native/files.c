@@ -8,20 +8,22 @@
 
 typedef const char *text;
 
-#define OPEN(folder, path, flags, call)                \
-  ({                                                   \
-    bool created = would_create(folder, path, flags); \
-    note_open(call, (int)(folder) == AT_FDCWD ? path : NULL, flags, created);                   \
+#define OPEN(folder, path, flags, call)                                       \
+  ({                                                                          \
+    bool created = would_create(folder, path, flags);                         \
+    note_open(call, (int)(folder) == AT_FDCWD ? path : NULL, flags, created); \
   })
-#define CHANGE(kind, flags, call, ...)                        \
-  ({                                                          \
+#define CHANGE(kind, flags, call, ...)                      \
+  ({                                                        \
     struct change change = begin_change(kind, __VA_ARGS__); \
-    end_change(change, kind, flags, call);                    \
+    end_change(change, kind, flags, call);                  \
   })
 #define WITH_64(define, name) define(name) define(name##64)
 
-#define WRAP_OPEN(name) \
-  WRAP(int, name, (text path, int flags, int mode)) { return OPEN(AT_FDCWD, path, flags, NEXT(name)(path, flags, mode)); }
+#define WRAP_OPEN(name)                                                \
+  WRAP(int, name, (text path, int flags, int mode)) {                  \
+    return OPEN(AT_FDCWD, path, flags, NEXT(name)(path, flags, mode)); \
+  }
 WITH_64(WRAP_OPEN, open)
 WITH_64(WRAP_OPEN, __open)
 WRAP_OPEN(__open_2)
@@ -36,8 +38,10 @@ WRAP_OPENAT(__openat_2)
 WRAP_OPENAT(__openat64_2)
 
 // These take up to three arguments, and always return a new or emptied file.
-#define WRAP_CREATE(name) \
-  WRAP(int, name, (text path, int one, int two)) { return note_open(NEXT(name)(path, one, two), path, O_WRONLY | O_EXCL, true); }
+#define WRAP_CREATE(name)                                                        \
+  WRAP(int, name, (text path, int one, int two)) {                               \
+    return note_open(NEXT(name)(path, one, two), path, O_WRONLY | O_EXCL, true); \
+  }
 WITH_64(WRAP_CREATE, creat)
 WITH_64(WRAP_CREATE, mkstemp)
 WITH_64(WRAP_CREATE, mkostemp)
@@ -92,8 +96,9 @@ WITH_64(WRAP_TRUNCATE, truncate)
 
 #define RENAMING(folder, path, to_folder, to, flags, call) \
   CHANGE(RENAME, (flags) & RENAME_EXCHANGE ? EXCHANGE : 0, call, folder, path, false, to_folder, to)
-#define LINKING(folder, path, to_folder, to, flags, call) \
-  CHANGE(LINK, 0, call, folder, (flags) & AT_EMPTY_PATH && path && !*(path) ? NULL : path, (flags) & AT_SYMLINK_FOLLOW, to_folder, to)
+#define LINKING(folder, path, to_folder, to, flags, call)                                  \
+  CHANGE(LINK, 0, call, folder, (flags) & AT_EMPTY_PATH && path && !*(path) ? NULL : path, \
+         (flags) & AT_SYMLINK_FOLLOW, to_folder, to)
 #define REMOVING(folder, path, call) CHANGE(REMOVE, 0, call, folder, path, false, 0, NULL)
 
 WRAP(int, rename, (text path, text to)) { return RENAMING(AT_FDCWD, path, AT_FDCWD, to, 0, NEXT(rename)(path, to)); }

@@ -25,6 +25,7 @@ struct action {
 static struct {
   const struct launch *launch;
   long self, workload, recorder;
+  long command;  // A file in memory that holds the workload's arguments.
   int python;  // The position of the next interpreter to try.
   int status;
   int64_t ended, terminated, heard;
@@ -73,14 +74,15 @@ static void start_recorder(void) {
   }
   SYS(setpgid, init.recorder, init.recorder);
   if (init.recorder) {
-    SYS(setpgid, 0, init.recorder);  // Out of the workload's group, or a signal to that would arrive twice.
+    // Out of the workload's group, or a signal to that would arrive twice. A PID 1 in its child's group never exits.
+    SYS(setpgid, 0, init.self == 1 ? 0 : init.recorder);
     return;
   }
   SYS(setpriority, PRIO_PROCESS, 0, 20 - SYS(getpriority, PRIO_PROCESS, 0) + RECORDER_NICENESS);
-  long log = SYS(fcntl, launch->log, F_DUPFD, 3), null = SYS(openat, AT_FDCWD, "/dev/null", O_RDWR);
-  for (int fd = 0; fd < 3; fd++) SYS(dup3, null, fd, 0);
-  SYS(dup3, log, 1, 0);
-  SYS(close, log);
+  long null = SYS(openat, AT_FDCWD, "/dev/null", O_RDWR | O_CLOEXEC);
+  long streams[] = {init.command < 0 ? null : init.command, launch->log, null};
+  for (int fd = 0; fd < 3; fd++) streams[fd] = SYS(fcntl, streams[fd], F_DUPFD_CLOEXEC, 3);
+  for (int fd = 0; fd < 3; fd++) SYS(dup3, streams[fd], fd, 0);
   char **kept = launch->env;
   for (char **entry = launch->env; *entry; entry++)
     if (!after(*entry, "LD_PRELOAD=")) *kept++ = *entry;
@@ -113,10 +115,27 @@ static void reap(void) {
       init.workload = 0;
       init.status = status;
       init.ended = init.heard = now(CLOCK_MONOTONIC);
+      if (init.launch->root == init.self) kill_leftovers(init.recorder);
       write_header(offsetof(struct header, exit_code), exit_code(status) + 1);
       if (init.recorder) SYS(kill, init.recorder, SIGUSR1);
     }
   }
+}
+
+// Once the workload has changed its user, even root may lack the right to look at it or to signal it.
+static void borrow_identity(void) {
+  char status[1024];
+  process_file(init.workload, "/status", status, sizeof status);
+  const char *user = find(status, "\nUid:\t"), *group = find(status, "\nGid:\t");
+  if (!user || !group) return;
+  SYS(setresgid, -1, number(group + 6, 10), -1);
+  SYS(setresuid, -1, number(user + 6, 10), -1);
+}
+
+static void return_identity(void) {
+  SYS(setresuid, -1, SYS(getuid), -1);
+  SYS(setresgid, -1, SYS(getgid), -1);
+  SYS(prctl, PR_SET_DUMPABLE, 1);
 }
 
 static void pass_on(const siginfo_t *signal, bool leads_session) {
@@ -125,11 +144,13 @@ static void pass_on(const siginfo_t *signal, bool leads_session) {
     init.terminated = now(CLOCK_MONOTONIC);
     if (init.recorder) SYS(kill, init.recorder, SIGTERM);
   }
-  // Linux drops the signals that PID 1 does not handle.
-  if (!init.workload || (init.self == 1 && !handles_signal(init.workload, signal->si_signo))) return;
+  if (!init.workload) return;
   // dumb-init gives its child a session, and signals the whole group.
   bool to_group = leads_session && init.launch->root != init.self && signal->si_pid == SYS(getppid);
-  SYS(kill, to_group ? -init.workload : init.workload, signal->si_signo);
+  borrow_identity();
+  if (init.self != 1 || pid_1_would_get(init.workload, signal->si_signo))
+    SYS(kill, to_group ? -init.workload : init.workload, signal->si_signo);
+  return_identity();
 }
 
 // A recorder with a thread stuck in a hung file system can be done and still not exit.
@@ -138,10 +159,16 @@ static bool waits_for_recorder(void) {
   struct header header = read_header();
   int64_t time = now(CLOCK_MONOTONIC), grace_from = init.terminated > init.ended ? init.terminated : init.ended;
   if (header.heartbeat != init.heartbeat) init.heartbeat = header.heartbeat, init.heard = time;
-  if (header.recorder != RECORDER_DONE && time - init.heard < SILENCE && !(init.terminated && time - grace_from > GRACE))
-    return true;
+  bool overdue = time - init.heard > SILENCE || (init.terminated && time - grace_from > GRACE);
+  if (header.recorder != RECORDER_DONE && !overdue) return true;
   SYS(kill, init.recorder, SIGKILL);
   return false;
+}
+
+// Each child of a static shell has a journal, and so has each restart. The header stays, on a page of any size.
+static void free_journal(void) {
+  if (read_header().recorder != RECORDER_DONE) return;  // The next attempt delivers it.
+  SYS(fallocate, init.launch->journal, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 1 << 16, (long)CHUNKS * CHUNK);
 }
 
 static _Noreturn void end_as_workload(void) {
@@ -161,6 +188,15 @@ static void close_inherited(const struct launch *launch) {
     if (fd != launch->log && fd != launch->journal) SYS(close, fd);
 }
 
+// `pkill -f` must not find the workload twice.
+static void take_own_name(void) {
+  char *start = (char *)stat_field(init.self, ARGUMENTS_START), *end = (char *)stat_field(init.self, ARGUMENTS_END);
+  SYS(prctl, PR_SET_NAME, INIT_NAME);
+  init.command = SYS(memfd_create, "command", 0);
+  if (!start || SYS(write, init.command, start, end - start) <= 0) return;
+  for (const char *name = INIT_NAME; start < end - 1;) *start++ = *name ? *name++ : 0;
+}
+
 static void take_terminal(void) {
   int group = SYS(getpid);
   for (int fd = 0; fd < 3; fd++) SYS(ioctl, fd, TIOCSPGRP, &group);
@@ -178,6 +214,7 @@ void become_init(const struct launch *launch) {
   if (init.workload < 0) give_up(NOTICE("RecorderFailed"));
   if (init.workload == 0) {
     if (leads_session && !SYS(setpgid, 0, 0)) take_terminal();
+    if (init.self == 1) write_header(offsetof(struct header, stand_in), SYS(getpid));
     // As PID 1 it would have inherited the orphans, and a nested tini checks for that.
     if (init.self == 1) SYS(prctl, PR_SET_CHILD_SUBREAPER, 1);
     else SYS(prctl, PR_SET_PDEATHSIG, SIGKILL);
@@ -187,8 +224,8 @@ void become_init(const struct launch *launch) {
     SYS(rt_sigprocmask, SIG_SETMASK, &inherited_mask, NULL, 8);
     return;
   }
-  SYS(prctl, PR_SET_NAME, "lineage-init");
   close_inherited(launch);
+  take_own_name();
   start_recorder();
   while (init.workload || waits_for_recorder()) {
     siginfo_t signal;
@@ -197,5 +234,6 @@ void become_init(const struct launch *launch) {
     if (number > 0 && number != SIGCHLD) pass_on(&signal, leads_session);
     reap();
   }
+  free_journal();
   end_as_workload();
 }

@@ -16,8 +16,8 @@ static char *chunk(size_t index) {
   if (fd < 0) return NULL;
   do error = index ? SYS(fallocate, fd, 0, index * CHUNK, CHUNK) : 0;
   while (error == -EINTR);
-  long address = error && error != -EOPNOTSUPP ? error
-                                               : SYS(mmap, 0, CHUNK, PROT_READ | PROT_WRITE, MAP_SHARED, fd, index * CHUNK);
+  if (error == -EOPNOTSUPP) error = 0;
+  long address = error ?: SYS(mmap, 0, CHUNK, PROT_READ | PROT_WRITE, MAP_SHARED, fd, index * CHUNK);
   SYS(close, fd);
   if (address < 0) return NULL;
   if (!atomic_compare_exchange_strong(&chunks[index], &known, (char *)address)) {
@@ -48,6 +48,11 @@ struct header *attach(char *const *env) {
 
 // Another library's constructor may open files before ours has run.
 struct header *journal(void) { return attach(&environ ? environ : NULL); }
+
+long stand_in(void) {
+  journal();
+  return chunks[0] ? ((struct header *)chunks[0])->stand_in : 0;
+}
 
 // A writer that dies leaves an entry whose size is known, so the others and the reader can step over it.
 struct entry *reserve(size_t text_size) {

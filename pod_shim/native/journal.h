@@ -26,6 +26,7 @@ struct header {
   _Atomic uint64_t exit_code;  // Plus one, once the workload has ended.
   _Atomic uint64_t held[16];   // Inodes that the recorder has open on NFS or FUSE, where that would block a removal.
   _Atomic uint64_t links;      // Counts the steps that may have put a symbolic link where a folder was.
+  _Atomic uint64_t stand_in;   // The process that would have been PID 1, if the init took that place.
 };
 
 enum kind { PENDING, NOTHING, READ, WRITE, MAP, RENAME, LINK, REMOVE, TOUCH, NOTE, UNTRACED, MOVED };

@@ -25,11 +25,33 @@ void note_libraries(void);
 extern char journal_variable[], hooks_variable[];  // NAME=value, as the process got them.
 struct header *attach(char *const *env);
 struct header *journal(void);  // NULL when nothing is being recorded.
+long stand_in(void);
 struct entry *reserve(size_t text_size);
 void commit(struct entry *, enum kind);
 bool seen(uint64_t key, bool add);
 
+static inline uint64_t mix(uint64_t hash, uint64_t value) {
+  hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+  return hash ^ hash >> 29;
+}
+
+static inline uint64_t mix_text(uint64_t hash, const char *text) {
+  while (*text) hash = mix(hash, *text++);
+  return mix(hash, 0);
+}
+
+// names.c
+enum naming { NAMELESS, NAMED, NO_ROOM };  // The kernel's own files count as nameless.
+enum naming resolve(int fd, char *name, size_t room);
+enum naming resolve_new(int folder, const char *path, char *name, size_t room);
+enum naming resolve_opened(int fd, const char *path, const struct stat *, char *name, size_t room);
+bool lose_name(void);
+// A signal handler's stack may have no room for the longest name, so a small buffer gets the first try.
+#define FOR_EACH_ROOM(room) for (size_t room = MAX_PATH / 8; room <= MAX_PATH || lose_name(); room *= 8)
+
 // probe.c
+void describe(struct entry *, const struct stat *);
+struct entry *draft(const char *name, const char *second, const struct stat *, int flags);
 const char *scope(void);
 void set_scope(const char *text, bool whole_process);
 void note_text(enum kind, const char *text, const char *detail);
@@ -40,6 +62,7 @@ void note_descriptor(int fd, enum kind, int flags);
 void note_path(int folder, const char *path, enum kind, int flags);
 void note_planned_open(int folder, const char *path, int flags);
 
+// changes.c
 // A rename, link, removal or change of metadata. Its entry is placed before the call, so that it precedes the
 // entries of whoever sees the result.
 struct change {

@@ -59,6 +59,13 @@ static inline const char *find(const char *text, const char *part) {
   return NULL;
 }
 
+// Whether the last part of `path` is in a list that ends with NULL.
+static inline bool is_named(const char *path, const char *const *names) {
+  for (const char *slash; (slash = find(path, "/"));) path = slash + 1;
+  while (*names && !equal(path, *names)) names++;
+  return *names;
+}
+
 // Returns the end, where it has put a NUL.
 static inline char *append(char *to, const char *text) {
   while ((*to = *text++)) to++;

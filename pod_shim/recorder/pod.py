@@ -25,18 +25,34 @@ if TYPE_CHECKING:
     from pod_shim.recorder.sinks import Sink
     from pod_shim.records import Start
 
+NAME = b"lineage-record"
 ROTATION = 4 << 20  # The kubelet rotates a log at 10 MiB, counting the prefix that it gives each line.
 
 
-def _process_strings(pid: int, name: str) -> list[str]:
-    return read_file(f"/proc/{pid}/{name}").decode(errors="surrogateescape").split("\0")[:-1]
+def _strings(content: bytes) -> list[str]:
+    return content.decode(errors="surrogateescape").split("\0")[:-1]
+
+
+def _command() -> bytes:
+    """The init has put it in our standard input before it took a name of its own."""
+    return read_file("/proc/self/fd/0") or read_file(f"/proc/{os.getppid()}/cmdline")
+
+
+def _take_own_name() -> None:
+    """A script that waits until `pgrep -f python` finds nothing must not wait for us."""
+    with contextlib.suppress(OSError, ValueError):
+        start, end = map(int, read_file("/proc/self/stat").split()[47:49])
+        with open("/proc/self/mem", "wb", 0) as memory:
+            os.pwrite(memory.fileno(), NAME.ljust(end - start, b"\0"), start)
+    with contextlib.suppress(OSError), open("/proc/self/comm", "wb") as name:
+        name.write(NAME)
 
 
 class Container:
     def __init__(self, name: JournalName, skipped_arguments: int) -> None:
         self.config = config = RecorderConfig.loads(os.environ[CONFIG_VARIABLE])
         self.name = name
-        entries = (entry.partition("=") for entry in _process_strings(os.getppid(), "environ"))
+        entries = (entry.partition("=") for entry in _strings(read_file(f"/proc/{os.getppid()}/environ")))
         self.environment = {variable: value for variable, _, value in entries} or dict(os.environ)
         self.start: Start = {
             "t": "start",
@@ -45,7 +61,7 @@ class Container:
             "namespace": shim_file("pod-namespace"),
             "workload": config.workload,
             "labels": pod_labels(),
-            "command": _process_strings(os.getppid(), "cmdline")[skipped_arguments:],
+            "command": _strings(_command())[skipped_arguments:],
             "environment": {},
             "cwd": os.getcwd(),
             "mounts": list(config.mounts),
@@ -107,6 +123,7 @@ class Container:
             done = recorder.wind_up(self.config.hash_timeout_failed)
             if done:
                 recorder.close(None)
+                journal.discard_entries()
             return done
 
         return step
@@ -131,8 +148,7 @@ def main() -> None:
     journal = Journal(path)
     container = Container(JournalName(*os.path.basename(path).split(".")), int(skipped_arguments))
     journal.set(layout.RECORDER, layout.RECORDER_RUNNING)  # Until here, boot would try another Python.
-    with contextlib.suppress(OSError), open("/proc/self/comm", "w") as name:
-        name.write("lineage-record")
+    _take_own_name()
     os.chdir("/")
     sender = container.open_stream(container.source, container.start["at"])
     if int(root) != os.getppid():

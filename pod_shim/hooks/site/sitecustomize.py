@@ -33,9 +33,16 @@ class Trigger:
 
 sys.path[:] = [entry for entry in sys.path if entry != HERE]
 if sys.version_info >= (3, 8):  # noqa: UP036
-    theirs = [entry for entry in os.environ.pop("PYTHONPATH", HERE).split(":") if entry != HERE]
-    if theirs:  # The probe puts ours back for each child.
-        os.environ["PYTHONPATH"] = ":".join(theirs)
+    # The program sees both variables as they were. The probe puts ours back for each child.
+    entries = os.environ.pop("PYTHONPATH", HERE).split(":")
+    if entries != [HERE]:
+        os.environ["PYTHONPATH"] = ":".join(entry for entry in entries if entry != HERE)
+    theirs, colon, last = os.environb.get(b"LD_PRELOAD", b"").rpartition(b":")
+    if last.endswith((b"/probe-x86_64.so", b"/probe-aarch64.so")):
+        view = os.environb._data  # type: ignore[attr-defined]  # libc's copy stays, for children started past libc.
+        view[b"LD_PRELOAD"] = theirs
+        if not colon:
+            del view[b"LD_PRELOAD"]
     sys.meta_path.insert(0, Trigger())  # type: ignore[arg-type]
 ours = sys._lineage_site = sys.modules.pop("sitecustomize")  # type: ignore[attr-defined]  # Python 2 would empty it.
 try:
