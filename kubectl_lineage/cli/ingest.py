@@ -14,6 +14,7 @@ from kubectl_lineage.errors import LineageError
 from kubectl_lineage.ingest.archive import MAGIC, read_archives
 from kubectl_lineage.ingest.loose import LooseFrames
 from kubectl_lineage.ingest.saved import files_below, opened, sealed_frames
+from kubectl_lineage.ingest.workloads import Coverage
 from kubectl_lineage.keys import personal_key_path, read_key_file
 from kubectl_lineage.model import Run
 from kubectl_lineage.settings import Settings
@@ -65,12 +66,15 @@ def _ingest(paths: list[Path], kubectl: KubectlArguments, settings: Settings) ->
         with opened(path) as file:
             if file.peek(64).removeprefix(codecs.BOM_UTF8).lstrip().startswith(MAGIC):
                 yield from read_archives(store, file, str(path), settings.mount_map)
+            # Every pod writes to the bundle folder, while logs are saved one by one.
+            is_in_bundle_folder = path.suffix == ".lineage" and path not in paths
+            coverage = Coverage.EVERY_POD_SO_FAR if is_in_bundle_folder else Coverage.SOME_PODS
             for sealed in sealed_frames(file):
-                if not frames.add(sealed) and not has_asked:
+                if not frames.add(sealed, coverage) and not has_asked:
                     has_asked = True
                     cluster = _add_namespace_key(frames, kubectl)
                     frames.unopened -= 1
-                    frames.add(sealed)
+                    frames.add(sealed, coverage)
     yield from frames.save(store, settings.mount_map, cluster)
     if frames.unopened:
         warn(f"left out {count(frames.unopened, 'frame')} that no key opens; add keys with --key-file or -n")

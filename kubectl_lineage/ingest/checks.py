@@ -89,6 +89,10 @@ def _digests(column: Column) -> bool:
     return not "".join(column).encode(errors="replace").translate(None, b"0123456789abcdef")
 
 
+def _checksums(column: Column) -> bool:
+    return _mapping(column) and all(sum(map(len, chain(*each.items()))) <= 1024 for each in column if each)
+
+
 def _ranges(column: Column) -> bool:
     return _pair(_COUNT, _COUNT)(column) and all(first <= last for first, last in column)
 
@@ -114,6 +118,7 @@ _FIELDS: dict[str, dict[str, Check]] = {
         "cwd": _TEXT,
         "mounts": _list_of(_pair(_paths, _uris)),
         "tasks": _optional(_COUNT),
+        "no_retries": _optional(lambda column: _all(bool, column)),
     },
     "environment": {"variables": _mapping},
     "file": {
@@ -133,7 +138,7 @@ _FIELDS: dict[str, dict[str, Check]] = {
         "endpoint": _optional(_short),
         "etag": _optional(_short),
         "version_id": _optional(_short),
-        "checksums": _mapping,
+        "checksums": _checksums,
         "ranges": _optional(_list_of(_ranges)),
         "widened": _optional(lambda column: _all(bool, column)),
     },

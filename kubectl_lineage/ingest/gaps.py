@@ -41,6 +41,11 @@ def find_gaps(run: Run, attempts: list[Attempt], unopened: Container[TaskKey], v
     return list(dict.fromkeys(gaps))
 
 
+def pods_missing(number: int) -> list[Gap]:
+    pods = "a pod that ran was" if number == 1 else f"{number} pods that ran were"
+    return [Gap("PodsMissing", f"{pods} deleted before the record could be read")] * (number > 0)
+
+
 def _missing(run: Run, attempt: Attempt, observed: list[Gap], vouched: set[str]) -> Iterator[Gap]:
     task = attempt.task
     streams = attempt.recorders + attempt.proxies

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.ingest.files import Merger
-from kubectl_lineage.ingest.gaps import find_gaps
+from kubectl_lineage.ingest.gaps import find_gaps, pods_missing
 from kubectl_lineage.ingest.ledger import Ledger, held_frames, merge_ledgers, stored_ledger
 from kubectl_lineage.ingest.staging import Staging, read_frame
 from kubectl_lineage.ingest.streams import Stream, TaskKey, stream_name
 from kubectl_lineage.ingest.tasks import Attempt, gather
-from kubectl_lineage.ingest.workloads import infer_outcome, is_later, is_of_workload
+from kubectl_lineage.ingest.workloads import Coverage, infer_outcome, is_later, is_of_workload
 from kubectl_lineage.model import Gap, Run, run_id
 from kubectl_lineage.store import Store
 from kubectl_lineage.store.store import SeenIn
@@ -50,6 +50,7 @@ class Ingest:
         self._unopened: set[TaskKey] = set()
         self._unopened_frames = 0
         self._totals: dict[TaskKey, tuple[int, tuple[int, int]]] = {}
+        self._pods_missing = 0
         self._first_asked: dict[int, float] = {}
 
     def add(self, sealed: bytes, seen_in: SeenIn | None = None) -> None:
@@ -80,6 +81,11 @@ class Ingest:
             stored = {pod for pod, owner in self._store.runs_by_pod(run.label).items() if owner == run.id}
             return stored | {stream.task[0] for stream in self._own_streams(run)}
 
+    def missing_pods(self, run: Run, ran: int, seen: set[str]) -> list[Gap]:
+        """A gap if fewer pods than `ran` are `seen` in the cluster or told of by frames or earlier attaches."""
+        self._pods_missing = max(ran - len(seen | self.pods(run)), 0)
+        return pods_missing(self._pods_missing)
+
     def progress(self, task: TaskKey) -> tuple[int, int]:
         """Files and bytes seen so far."""
         with self._lock:
@@ -98,16 +104,21 @@ class Ingest:
             )
 
     def finish(
-        self, run: Run, *, every_pod: bool = False, forget_mount_map: bool = False, imported: Ledger | None = None
+        self,
+        run: Run,
+        *,
+        coverage: Coverage = Coverage.SOME_PODS,
+        forget_mount_map: bool = False,
+        imported: Ledger | None = None,
     ) -> Run:
         """Saves the run atomically, merged with what is stored, and returns it without its files. Call it once.
 
-        `run` is what the cluster says now. If its status is Unknown, the frames tell what they can, and more with
-        `every_pod`, which says that no pod's frames were left out. `imported` came with the frames, from an archive.
+        `run` is what the cluster says now. If its status is Unknown, the frames tell what they can, given their
+        `coverage`. `imported` came with the frames, from an archive.
         """
         with self._lock, self._store.transaction():
             self._adopt_namesake(run)
-            ledger = imported or Ledger(run, every_pod=every_pod)
+            ledger = imported or Ledger(run, coverage=coverage)
             if former := stored_ledger(self._store, run.id):
                 self._load_stored_frames(former, ledger.settled)
                 ledger = merge_ledgers(former, ledger)
@@ -115,8 +126,10 @@ class Ingest:
             streams = self._own_streams(ledger.skeleton)
             attempts = gather(ledger.skeleton, streams)
             run = replace(ledger.skeleton)
-            if run.status == "Unknown":
-                infer_outcome(run, attempts, ledger.every_pod)
+            self._count_pods(run, attempts, ledger)
+            # A program that is told to stop may exit with 0.
+            if run.status == "Unknown" and all(gap.reason != "WorkloadDeleted" for gap in run.gaps):
+                infer_outcome(run, attempts, ledger.coverage)
             vouched = set(ledger.vouched)
             run.gaps = find_gaps(run, attempts, self._unopened, vouched)
             ledger.overflowed |= self._staging.overflowed
@@ -125,6 +138,15 @@ class Ingest:
             ledger.vouched = sorted(vouched.intersection(f"{stream.name}/{stream.last}" for stream in streams))
             self._save(run, attempts, streams, ledger)
             return self._store.load_run(run.id, files=False)
+
+    def _count_pods(self, run: Run, attempts: list[Attempt], ledger: Ledger) -> None:
+        """The pods that the cluster found missing may since have come in bundles or saved logs."""
+        recorded = len({attempt.task.pod_uid for attempt in attempts})
+        if self._pods_missing:
+            ledger.pods_due = recorded + self._pods_missing
+        others = [gap for gap in run.gaps if gap.reason != "PodsMissing"]
+        if ledger.pods_due and others != run.gaps:
+            run.gaps = others + pods_missing(ledger.pods_due - recorded)
 
     def _save(self, run: Run, attempts: list[Attempt], streams: list[Stream], ledger: Ledger) -> None:
         merger = Merger(self._staging, run, attempts, ledger.mount_map)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from kubectl_lineage.ingest.checks import Checked
 from kubectl_lineage.ingest.streams import RESTATED, frames_of
 from kubectl_lineage.ingest.tasks import task_key
+from kubectl_lineage.ingest.workloads import Coverage
 from kubectl_lineage.model import LOG_GAPS, SIDES, FileUse, Gap, Origin, Run, Side, Task, Workload
 from kubectl_lineage.store import Store
 from kubectl_lineage.store.codec import plain, run_from, task_from
@@ -27,7 +28,8 @@ class Ledger:
     vouched: list[str] = field(default_factory=list)  # See `find_gaps`.
     # Streams that came whole. Their stored frames are only outlines, since frames would be most of a second run.
     settled: list[str] = field(default_factory=list)
-    every_pod: bool = False  # Whether the frames are known to be of all the workload's pods.
+    coverage: int = Coverage.SOME_PODS
+    pods_due: int = 0  # With this many pods in the record, none is missing by the workload's own count.
     overflowed: bool = False
     files_in_frames: bool = False  # Otherwise only the stored run has the files.
 
@@ -37,7 +39,9 @@ class Ledger:
 
     @classmethod
     def load(cls, data: dict[str, Any]) -> Ledger:
-        ledger = cls(run_from(data["skeleton"]), *(data[each.name] for each in fields(cls)[1:]))
+        ledger = cls(
+            run_from(data["skeleton"]), **{each.name: data[each.name] for each in fields(cls)[1:] if each.name in data}
+        )
         ledger.skeleton.tasks = [task_from(task) for task in data["tasks"]]
         return ledger
 
@@ -57,7 +61,8 @@ def merge_ledgers(former: Ledger, latest: Ledger) -> Ledger:
         latest.mount_map | former.mount_map,
         former.vouched + latest.vouched,
         sorted({*former.settled, *latest.settled}),
-        former.every_pod or latest.every_pod,
+        max(former.coverage, latest.coverage),
+        latest.pods_due or former.pods_due,
         former.overflowed or latest.overflowed,
     )
 

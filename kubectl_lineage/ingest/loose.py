@@ -12,7 +12,7 @@ from kubectl_lineage.ingest.checks import checked_records, records_of
 from kubectl_lineage.ingest.ingest import Ingest, wrong_key
 from kubectl_lineage.ingest.ledger import stored_ledger
 from kubectl_lineage.ingest.staging import read_frame, read_source
-from kubectl_lineage.ingest.workloads import is_later, workload_of
+from kubectl_lineage.ingest.workloads import Coverage, is_later, workload_of
 from kubectl_lineage.keys import unseal
 from kubectl_lineage.model import Run, Workload, run_id
 from kubectl_lineage.store import Store
@@ -36,10 +36,10 @@ class LooseFrames:
         self._db.executescript("""
             CREATE TABLE frames (label, pod, plain);
             CREATE INDEX frames_by_pod ON frames (label, pod);
-            CREATE TABLE pods (label, pod, workload, started, PRIMARY KEY (label, pod));
+            CREATE TABLE pods (label, pod, workload, started, coverage, PRIMARY KEY (label, pod));
         """)
 
-    def add(self, sealed: bytes) -> bool:
+    def add(self, sealed: bytes, coverage: Coverage) -> bool:
         """Whether a key opened it."""
         plain = unseal(sealed, self.keys)
         self.unopened += plain is None
@@ -47,16 +47,17 @@ class LooseFrames:
             self.opened += 1
             pod = source.label, source.pod_uid
             self._db.execute("INSERT INTO frames VALUES (?, ?, ?)", (*pod, plain))
-            self._db.execute("INSERT OR IGNORE INTO pods VALUES (?, ?, NULL, NULL)", pod)
+            self._db.execute(
+                "INSERT INTO pods VALUES (?, ?, NULL, NULL, ?) ON CONFLICT (label, pod) DO UPDATE SET coverage = max(coverage, excluded.coverage)",
+                (*pod, coverage),
+            )
             query = "SELECT 1 FROM pods WHERE label = ? AND pod = ? AND workload IS NULL"
             if self._db.execute(query, pod).fetchone() and (frame := read_frame(plain)):
                 self._note_start(frame)
         return plain is not None
 
-    def save(
-        self, store: Store, mount_map: Sequence[tuple[str, str]], cluster: str | None = None, every_pod: bool = False
-    ) -> list[Run]:
-        """Oldest first. See `Ingest.finish` for `every_pod`."""
+    def save(self, store: Store, mount_map: Sequence[tuple[str, str]], cluster: str | None = None) -> list[Run]:
+        """Oldest first."""
         if self.unopened and not self.opened:
             raise wrong_key(self.unopened)
         if self._db.execute("SELECT count(*) FROM pods").fetchone()[0] > MAX_PODS:
@@ -72,7 +73,7 @@ class LooseFrames:
                     "SELECT plain FROM frames WHERE label = ? AND pod = ?", (run.label, pod)
                 ):
                     ingest.add_opened(plain)
-            saved.append(ingest.finish(run, every_pod=every_pod))
+            saved.append(ingest.finish(run, coverage=max(pods.values())))
         return saved
 
     def _note_start(self, frame: Frame) -> None:
@@ -86,11 +87,13 @@ class LooseFrames:
                     (workload, start["at"], frame.source.label, frame.source.pod_uid),
                 )
 
-    def _runs(self, store: Store, cluster: str | None) -> list[tuple[Run, list[str]]]:
-        runs: dict[str, tuple[Run, list[str]]] = {}
+    def _runs(self, store: Store, cluster: str | None) -> list[tuple[Run, dict[str, Coverage]]]:
+        runs: dict[str, tuple[Run, dict[str, Coverage]]] = {}
         of_label: dict[str, set[str]] = {}
         stored_pods: dict[str, dict[str, str]] = {}
-        for label, pod, told, started in self._db.execute("SELECT * FROM pods ORDER BY workload IS NULL, started"):
+        for label, pod, told, started, coverage in self._db.execute(
+            "SELECT * FROM pods ORDER BY workload IS NULL, started"
+        ):
             if label not in of_label:
                 of_label[label] = {row.id for row in list_runs(store.db, "label = ?", label)}
                 stored_pods[label] = store.runs_by_pod(label)
@@ -104,8 +107,8 @@ class LooseFrames:
                 row = store.run_row(identity)
                 if row and (row.kind != "Unknown" or not told):
                     workload = Workload("", "", "")  # The stored one stays.
-                runs[identity] = Run(identity, label, workload, cluster=cluster), []
-            runs[identity][1].append(pod)
+                runs[identity] = Run(identity, label, workload, cluster=cluster), {}
+            runs[identity][1][pod] = Coverage(coverage)
         return list(runs.values())
 
 
@@ -126,5 +129,5 @@ def ingest_loose(
     """For all that a collector holds of a workload that is gone."""
     frames = LooseFrames(keys)
     for frame in sealed:
-        frames.add(frame)
-    return frames.save(store, mount_map, cluster, every_pod=True)
+        frames.add(frame, Coverage.EVERY_POD)
+    return frames.save(store, mount_map, cluster)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from enum import IntEnum
+
 from kubectl_lineage.ingest.checks import Checked
 from kubectl_lineage.ingest.streams import Stream
 from kubectl_lineage.ingest.tasks import Attempt
-from kubectl_lineage.model import Run, Task, Workload
+from kubectl_lineage.model import Gap, Run, Task, Workload
 
 # Pod labels that hold the workload's UID.
 _UID_LABELS = {
@@ -13,6 +15,15 @@ _UID_LABELS = {
     "jobset.x-k8s.io/v1alpha2 JobSet": ("jobset.sigs.k8s.io/jobset-uid",),
 }
 _CLOCK_SLACK = 2 * 10**9
+_PODS_UNKNOWN = Gap("PodsUnknown", "saved logs cannot show whether other pods ran and failed: attach to make sure")
+
+
+class Coverage(IntEnum):
+    """Whose frames are at hand."""
+
+    SOME_PODS = 0  # Saved logs.
+    EVERY_POD_SO_FAR = 1  # A bundle folder.
+    EVERY_POD = 2  # All that a collector holds of a workload that is gone.
 
 
 def workload_of(start: Checked, pod_uid: str) -> Workload:
@@ -42,12 +53,13 @@ def is_later(moment: int | None, run: Run) -> bool:
     return moment is None or run.started is None or moment >= run.started - _CLOCK_SLACK
 
 
-def infer_outcome(run: Run, attempts: list[Attempt], every_pod: bool) -> None:
+def infer_outcome(run: Run, attempts: list[Attempt], coverage: int) -> None:
     """Frames of some pods say nothing of the others, so the status stays Unknown unless all are accounted for."""
     tasks = [attempt.task for attempt in attempts]
     run.started = run.started or min((task.started for task in tasks if task.started), default=None)
-    starts = (stream.record("start") for attempt in attempts for stream in attempt.recorders)
-    expected = max((start["tasks"] or 0 for start in starts if start), default=0)
+    streams = (stream for attempt in attempts for stream in attempt.recorders)
+    plans = {(start["tasks"] or 0, bool(start["no_retries"])) for it in streams if (start := it.record("start"))}
+    expected, no_retries = max(plans, default=(0, False))
     last: dict[tuple[object, ...], Task] = {}
     for task in sorted(tasks, key=lambda task: task.started or 0):
         last[task.pod.rpartition("-")[0] or task.pod, task.container, task.rank] = task
@@ -55,7 +67,9 @@ def infer_outcome(run: Run, attempts: list[Attempt], every_pod: bool) -> None:
     codes = [task.exit_code for task in last.values()]
     if expected and len(succeeded) >= expected:
         run.status = "Succeeded"
-    elif every_pod and codes and None not in codes and (any(codes) or not expected):
+        if coverage == Coverage.SOME_PODS and not no_retries:
+            run.gaps = [*run.gaps, _PODS_UNKNOWN]
+    elif coverage == Coverage.EVERY_POD and codes and None not in codes and (any(codes) or not expected):
         run.status = "Failed" if any(codes) else "Succeeded"
     if run.ended:
         run.finished = max((task.finished for task in tasks if task.finished), default=None)

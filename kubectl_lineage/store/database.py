@@ -21,7 +21,8 @@ def connect(folder: Path, create: bool) -> sqlite3.Connection:
     path = folder / FILE_NAME
     if create and not path.exists():
         _create(path)
-    db = sqlite3.connect(path if path.exists() else ":memory:", 1, isolation_level=None, check_same_thread=False)
+    name = path if path.exists() else ":memory:"
+    db = sqlite3.connect(name, timeout=1, isolation_level=None, check_same_thread=False)
     if _version(db, folder) < len(MIGRATIONS):
         _migrate(db, folder)
     db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -131072")

@@ -5,11 +5,11 @@ import json
 import pytest
 from nacl.public import PrivateKey
 
-from kubectl_lineage.ingest import saved
+from kubectl_lineage.ingest import Ingest, saved
 from kubectl_lineage.ingest.archive import write_archive
 from kubectl_lineage.ingest.loose import ingest_loose
 from kubectl_lineage.keys import encode_key
-from kubectl_lineage.model import Origin
+from kubectl_lineage.model import Gap, Origin
 from kubectl_lineage.store import Store
 from pod_shim.frames import find_sealed, pack, pack_files, unpack
 from tests.support.plugin import Plugin
@@ -77,10 +77,31 @@ def test_bad_input_gets_one_message_and_stores_nothing(keyed):
 
 def test_one_pod_of_two_does_not_make_a_workload_succeed(keyed):
     def ingested(pod):
-        keyed("ingest", "-", stdin=log_of(frames(start(tasks=2), end(), pod=pod), KEY).decode())
+        keyed("ingest", "-", stdin=log_of(frames(start(tasks=2, no_retries=True), end(), pod=pod), KEY).decode())
         return [(item["status"], item["complete"]) for item in keyed.json("runs")["items"]]
 
     assert [ingested("p"), ingested("q")] == [[("Unknown", False)], [("Succeeded", True)]]
+
+
+def test_saved_logs_cannot_vouch_for_a_workload_that_replaces_failed_pods(keyed):
+    keyed("ingest", "-", stdin=LOG.decode())
+    record = keyed.json("show")
+    assert (record["status"], [gap["reason"] for gap in record["gaps"]]) == ("Succeeded", ["PodsUnknown"])
+    assert ingest(Store.open(keyed.store), run(), []).complete
+
+
+def test_bundles_of_deleted_pods_close_the_gap_that_the_cluster_found(store):
+    session = Ingest(store, skeleton := run())
+    skeleton.gaps = session.missing_pods(skeleton, ran=3, seen={"pod"})
+    session.finish(skeleton)
+    (record,) = loose(store, WHOLE + frames(start(), end(1), pod="failed"))
+    assert [gap.message[:14] for gap in record.gaps] == ["a pod that ran"]
+    assert loose(store, frames(start(), end(1), pod="failed-too"))[0].complete
+
+
+def test_a_deleted_workload_did_not_succeed_by_exiting_with_0(store):
+    deleted = run(status="Unknown", gaps=[Gap("WorkloadDeleted", "deleted")])
+    assert ingest(store, deleted, WHOLE).status == "Unknown"
 
 
 def test_a_restarted_container_needs_its_earlier_attempts(store):
