@@ -149,6 +149,7 @@ def container_config(
         container=str(places[0][1].get("name", "")),
         deadline=earliest(deadlines),
         secret_paths=tuple(sorted(secret_paths)),
+        secret_variables=tuple(sorted({name for _, container in places for name in _secret_variables(container)})),
         mounts=tuple(sorted(mounts.items())),
     )
 
@@ -181,6 +182,11 @@ def _holds_secrets(volume: Object) -> bool:
         kind in source for source in sources for kind in ("secret", "serviceAccountToken", "podCertificate")
     )
     return is_secret or any(word in str(find(volume, "csi.driver")) for word in ("secret", "cert-manager", "vault"))
+
+
+def _secret_variables(container: Object) -> list[str]:
+    names = [str(item.get("name")) for item in items_at(container, "env") if find(item, "valueFrom.secretKeyRef")]
+    return names + [f"{item.get('prefix') or ''}*" for item in items_at(container, "envFrom") if "secretRef" in item]
 
 
 def _staging_container(image: str, served: Object) -> Object:

@@ -195,7 +195,10 @@ def _pod(trainjob: Object, runtime: Object | None, job: str, name: str, field: s
     containers += [mapping_at(trainjob, field)] if field else []
     container = {
         "name": name,
-        **{key: [item for layer in containers for item in items_at(layer, key)] for key in ("env", "volumeMounts")},
+        **{
+            key: [item for layer in containers for item in items_at(layer, key)]
+            for key in ("env", "envFrom", "volumeMounts")
+        },
     }
     annotations = {key: value for layer in layers for key, value in mapping_at(layer, "metadata.annotations").items()}
     volumes = {str(volume.get("name")): volume for layer in layers for volume in items_at(layer, "spec.volumes")}

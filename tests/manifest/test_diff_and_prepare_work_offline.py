@@ -164,5 +164,5 @@ def test_prepared_output_runs_under_plain_kubectl_apply_and_attach_reads_it(klin
     eventually(lambda: namespace.get("job/train")["status"].get("succeeded"))
     klineage("attach", "job/train")
     record = klineage.json("show")
-    assert record["complete"]
+    assert (record["gaps"], record["complete"]) == ([], True)
     assert [output["path"] for output in record["tasks"][0]["outputs"]] == ["/tmp/model"]
