@@ -53,6 +53,8 @@ def read_archives(store: Store, source: IO[bytes], name: str, mount_map: Sequenc
             ledger = Ledger.load(header)
             if not _conforms(ledger, Ledger) or not ledger.skeleton.id.isalnum():
                 raise ValueError
+            if any(task.parent for task in ledger.skeleton.tasks):  # Only frames tell of Ray tasks.
+                raise ValueError
             ingest = Ingest(store, ledger.skeleton, mount_map=mount_map)
             for seen_in, plain in _frames(source):
                 ingest.add_opened(plain, seen_in)

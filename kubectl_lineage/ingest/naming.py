@@ -19,7 +19,7 @@ class Namer:
         for path, uri in mount_map.items():
             if "://" not in path:
                 mounts[path] = Mount(path, uri, _mapped_endpoint(run, task, uri, mounts.get(path)))
-        self._mounts = mounts
+        self._mounts, self._longest = mounts, max(map(len, mounts))
         self._renames = sorted((old, new) for old, new in mount_map.items() if "://" in old)[::-1]
         self._run, self._task = run, task
         self._directory, self._mount = "", mounts[""]
@@ -34,7 +34,7 @@ class Namer:
         if mount is None:
             directory = path[: path.rfind("/")]
             if directory != self._directory:
-                self._directory = directory
+                self._directory, directory = directory, directory[: self._longest + 1]
                 while directory not in self._mounts:
                     directory = directory[: directory.rfind("/")]
                 self._mount = self._mounts[directory]

@@ -9,15 +9,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count
 
-from kubectl_lineage.ingest.checks import Columns, checked_records, is_well_addressed, records_of
+from kubectl_lineage.ingest.checks import Column, Columns, checked_records, is_well_addressed, records_of
 from kubectl_lineage.ingest.streams import Stream, TaskKey, stream_name
 from kubectl_lineage.store.listings import insert_columns, to_blob
 from kubectl_lineage.store.store import SeenIn
-from pod_shim.frames import Frame, Source, unpack
+from pod_shim.frames import MAX_UNPACKED, Frame, Source, unpack
 
 # For all that is not files: streams, Ray tasks, gaps. Enough for about 100,000 Ray tasks.
 MEMORY_BUDGET = 256 << 20
 _STREAM_COST, _SCOPE_COST, _FRAME_COST = 3000, 1500, 100
+# Files count too where they are bulkier than real ones, since they are merged and saved thousands at a time.
+_USUAL_PATH, _USUAL_RANGES, _RANGE_COST = 1024, 2000, 200
+_USUAL_INFLATION = 100  # More than a full frame can reach.
+_COPIES = 8
 
 _FILE_KEY = ("stream", "scope", "side", "version")
 _FILE_COLUMNS = (*_FILE_KEY, "number", "path", "sha256", "size", "modified", "at", "unhashed", "state")
@@ -85,12 +89,15 @@ class Staging:
             self._memory += _STREAM_COST
         stream.numbers.add(frame.number)
         stream.last = max(stream.last, frame.number)
-        self._memory += _FRAME_COST
+        unpacked = len(zlib.decompressobj().decompress(plain, MAX_UNPACKED))
+        self._memory += _FRAME_COST + _COPIES * max(unpacked - _USUAL_INFLATION * len(plain), 0)
         self.db.execute("INSERT INTO frames VALUES (?, ?, ?)", (stream.key, frame.number, plain))
         for kind, columns in checked_records(frame):
             if new_scopes := set(columns.get("scope", ())) - stream.scopes:
                 stream.scopes |= new_scopes
                 self._memory += _SCOPE_COST * len(new_scopes)
+            self._memory += _COPIES * _excess(columns.get("path") or columns.get("uri") or [], _USUAL_PATH)
+            self._memory += _RANGE_COST * _excess([*filter(None, columns.get("ranges", ()))], _USUAL_RANGES)
             if kind == "file":
                 self._add_files(stream, frame.number, columns)
             elif kind == "object":
@@ -125,6 +132,10 @@ class Staging:
             self.db.execute(
                 "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (stream.key, *row, json.dumps(record))
             )
+
+
+def _excess(values: Column, usual: int) -> int:
+    return sum(max(len(value) - usual, 0) for value in values) if max(map(len, values), default=0) > usual else 0
 
 
 def keys_of(streams: list[Stream]) -> str:

@@ -1,0 +1,201 @@
+"""Whatever a damaged file or a forged frame leaves in the store, every command answers or refuses in one message."""
+
+import contextlib
+import copy
+import gzip
+import io
+import json
+import os
+import shutil
+import zlib
+from unittest import mock
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from nacl.public import PrivateKey
+
+from kubectl_lineage.cli.main import main
+from kubectl_lineage.ingest import saved
+from kubectl_lineage.ingest.archive import write_archive
+from kubectl_lineage.keys import encode_key
+from kubectl_lineage.model import Gap, Origin
+from kubectl_lineage.store import Store
+from kubectl_lineage.store.catalog import list_runs
+from pod_shim.frames import pack_files, to_line
+from tests.support.cluster import job
+from tests.support.records import end, frames, ingest, log_of, moment, read, run, s3, start, task, wrote
+
+EXAMPLES = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "40")))
+KEY = PrivateKey(bytes(range(32)))
+ROWS = [
+    ("r", "in", 1, b"/data/c", 1, 5, moment(1), bytes(32), "current"),
+    ("", "out", 2, b"/d", 2, 5, 9, "Big", "current"),
+]
+RECORDS = [
+    start(tasks=1, environment={"RANK": "0"}),
+    read("/data/a"),
+    wrote("/data/b"),
+    s3("in", "s3://b/k", ranges=[[0, 1]], checksums={"sha256": "AA=="}),
+    s3("out", "s3://b/out", endpoint="http://minio:9000"),
+    {"t": "rollup", "scope": "", "path": "/data/many", "files": 1, "size": 1, "digest": "0" * 64},
+    {"t": "scope", "id": "r", "name": "f", "started": moment(1), "finished": moment(2)},
+    {"t": "gap", "reason": "Why", "message": "because"},
+    end(),
+]
+ODD = [
+    None,
+    True,
+    -1,
+    0,
+    2**63 - 1,
+    1 - 2**63,
+    2**64,
+    1.5,
+    [],
+    {},
+    [[]],
+    [None],
+    {"a": None},
+    ["a", "b"],
+    [0, 2**63 - 1],
+]
+ODD += [
+    "",
+    "/",
+    "//",
+    "a:/",
+    "s3://",
+    "s3://[",
+    "/\udcff",
+    "\ud800",
+    "\0",
+    "/\x1b[2J",
+    "f" * 64,
+    "/a" * 3000,
+    "a b c",
+    "{",
+]
+QUESTIONS = [
+    ["show", "-owide"],
+    ["show", "-oyaml"],
+    ["trace"],
+    ["trace", "--down", "-ojson"],
+    ["graph", "-ohtml"],
+    ["graph"],
+    ["compare", "job/earlier"],
+    ["reproduce"],
+    ["remap", "--mount-map=/data=s3://b"],
+    *(["export", f"-o{form}"] for form in ("openlineage", "in-toto", "csv", "archive")),
+]
+
+
+def places(value, path=()):
+    yield path
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield from places(value[key], (*path, key))
+
+
+def damaged(document):
+    """The JSON document with a few of its values replaced."""
+    document = json.loads(json.dumps(document))
+
+    def replaced(changes):
+        result = copy.deepcopy(document)
+        for (*parents, key), value in sorted(changes, key=lambda change: -len(change[0])):
+            holder = result
+            for parent in parents:
+                holder = holder[parent]
+            holder[key] = copy.deepcopy(value)
+        return result
+
+    change = st.tuples(st.sampled_from(list(places(document))[1:]), st.sampled_from(ODD))
+    return st.lists(change, min_size=1, max_size=2).map(replaced)
+
+
+def cut_and_patched(data):
+    position = st.integers(0, len(data))
+    patches = st.tuples(position, st.integers(0, 8) | position, st.binary(max_size=4))
+    return patches.map(lambda patch: data[: patch[0]] + patch[2] + data[patch[0] + patch[1] :])
+
+
+def archive():
+    store, output = Store.open(ABSENT, create=False), io.BytesIO()
+    origin = Origin(["kubectl", "lineage", "apply"], json.dumps(job("train", "")), "0" * 40, False, "git.example:a")
+    tasks = [task(image="image", image_digest="image@sha256:0", role="worker", rank=0, node="node")]
+    record = ingest(store, run(tasks=tasks, origin=origin, gaps=[Gap("Why", "because")]), frames(RECORDS))
+    write_archive(store, record.id, output)
+    return output.getvalue()
+
+
+def command(*arguments):
+    output = io.TextIOWrapper(io.BytesIO(), "utf-8")
+    process = mock.patch.multiple("sys", argv=["kubectl-lineage", *arguments], stdout=output, stderr=output)
+    with process, contextlib.suppress(SystemExit):
+        main()
+    output.flush()
+    text = output.buffer.getvalue()
+    assert b"\x1b" not in text, text
+    return text
+
+
+@pytest.fixture(scope="module")
+def ingest_and_ask(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("damage")
+    (folder / "key").write_text(encode_key(KEY))
+    variables = {"KUBECTL_LINEAGE_KEY_FILE": "key", "KUBECTL_LINEAGE_STORE": "store", "KUBECONFIG": "absent"}
+    variables = {name: str(folder / value) for name, value in (variables | {"XDG_CONFIG_HOME": "config"}).items()}
+    earlier = run("earlier", [task("earlier")], label="earlier")
+
+    def check(content):
+        shutil.rmtree(folder / "store", ignore_errors=True)
+        (folder / "input").write_bytes(content)
+        with mock.patch.dict(os.environ, variables):
+            store = Store.open()
+            made = frames(start(name="earlier"), wrote("/data/a", "x", at=0), end(), pod="earlier", label="earlier")
+            before = ingest(store, earlier, made)
+            command("ingest", str(folder / "input"))
+            command("runs", "-owide")
+            for row in list_runs(store.db, "id != ?", earlier.id):
+                for name, *flags in QUESTIONS:
+                    command(name, row.id, *flags)
+            assert store.load_run(earlier.id) == before
+            store.db.close()
+
+    return check
+
+
+ABSENT = saved.Path("/nonexistent")
+ARCHIVE = archive()
+LOG = log_of(frames(*RECORDS), KEY)
+COLUMNS, DIGESTS = pack_files(ROWS)
+
+
+@EXAMPLES
+@given(damaged([["label", "pod", "main", 0, 0, "s"], 0, COLUMNS + RECORDS]))
+def test_a_forged_frame_in_a_saved_log(ingest_and_ask, frame):
+    ingest_and_ask(log_of([zlib.compress(json.dumps(frame).encode()) + DIGESTS], KEY))
+
+
+@EXAMPLES
+@given(damaged([json.loads(line) for line in ARCHIVE.splitlines()]))
+def test_an_archive_with_odd_values(ingest_and_ask, lines):
+    ingest_and_ask(b"".join(json.dumps(line).encode() + b"\n" for line in lines))
+
+
+@EXAMPLES
+@given(st.one_of(*map(cut_and_patched, [ARCHIVE, gzip.compress(ARCHIVE, mtime=0), LOG, gzip.compress(LOG, mtime=0)])))
+def test_a_file_with_damaged_bytes(ingest_and_ask, content):
+    ingest_and_ask(content)
+
+
+NOISE = st.lists(
+    st.sampled_from([b"[lineage:1]", b"[lineage", b"\\", b"\\u002", b"A" * 70, b"\0", b"\r", b"x" * 20000])
+)
+
+
+@given(st.lists(st.tuples(NOISE, st.binary(min_size=48, max_size=200)), max_size=5), st.integers(50, 30000))
+def test_no_noise_around_a_frame_hides_it(pieces, block):
+    text = b"".join(b"".join(noise) + to_line(sealed) for noise, sealed in pieces)
+    with mock.patch.object(saved, "_BLOCK", block):
+        assert {sealed for _, sealed in pieces} <= set(saved.sealed_frames(io.BufferedReader(io.BytesIO(text))))
