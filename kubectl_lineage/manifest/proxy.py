@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import re
+import stat
 from dataclasses import dataclass
 from typing import Any
 
-from kubectl_lineage.manifest.fields import Object, find, items_at, unshared
+from kubectl_lineage.manifest.fields import Object, find, find_all, items_at, named, unshared
+from kubectl_lineage.manifest.injection import state_mount
 from kubectl_lineage.manifest.security import security_beside
 from pod_shim.proxy_address import FIRST_PROXY_PORT, PROXY_VARIABLE, USER_ENDPOINT_VARIABLES
 
 _NAME_PREFIX = "lineage-s3-proxy-"
 _MEMORY = "128Mi"
+_NOT_ROOT = ("runAsUser", "runAsNonRoot")
+_FILE_MODES = ("*.*.defaultMode", "*.*.items.*.mode")
 _FOR_AWS_CLIENTS = re.compile(r"AWS_.*|(?i:(https?|no)_proxy)")
 
 
@@ -55,6 +59,7 @@ def proxy_for(
             environment.append({"name": "HOME", "value": home})
             break
     listening = f"import socket; socket.create_connection(('127.0.0.1', {port}))"
+    identity = {"runAsUser": 0} if _needs_root(pod_spec, container, mounts) else {}
     sidecar = {
         "name": f"{_NAME_PREFIX}{number}",
         "image": image,
@@ -69,7 +74,7 @@ def proxy_for(
         ],
         "env": environment,
         **({"envFrom": container["envFrom"]} if container.get("envFrom") else {}),
-        "volumeMounts": mounts,
+        "volumeMounts": [*mounts, state_mount()],
         # The kubelet cannot reach a pod's loopback, so the probe runs inside.
         "startupProbe": {
             "exec": {"command": ["python3", "-IS", "-c", listening]},
@@ -78,7 +83,7 @@ def proxy_for(
             "failureThreshold": 120,
         },
         "resources": _resources(container),
-        "securityContext": security_beside(container),
+        "securityContext": security_beside(container) | identity,
     }
     return Proxy(unshared(sidecar), {"name": PROXY_VARIABLE, "value": f"http://127.0.0.1:{port}"})
 
@@ -105,6 +110,16 @@ def _needed_mounts(pod_spec: Object, container: Object, named_paths: list[str], 
 
     mounts = items_at(container, "volumeMounts")
     return [mount for mount in mounts if is_needed(mount.get("name"), str(mount.get("mountPath")))]
+
+
+def _needs_root(pod_spec: Object, container: Object, mounts: list[Object]) -> bool:
+    """Whether the container may be root, and has credentials that our image's own user could not read."""
+    if any(find(each, f"securityContext.{name}") for each in (pod_spec, container) for name in _NOT_ROOT):
+        return False
+    volumes = [volume for mount in mounts if (volume := named(pod_spec, "volumes", str(mount.get("name"))))]
+    modes = [mode for path in _FILE_MODES for mode in find_all(volumes, path) if isinstance(mode, int)]
+    is_private = any(not mode & stat.S_IROTH for mode in modes) and not find(pod_spec, "securityContext.fsGroup")
+    return is_private or any(f"{mount.get('mountPath')}/".startswith("/root/") for mount in mounts)
 
 
 def _resources(served: Object) -> dict[str, dict[str, str]]:

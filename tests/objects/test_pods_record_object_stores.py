@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from tests.support.cluster import BUSYBOX_IMAGE, TESTBED, eventually, job
+from tests.support.cluster import BUSYBOX_IMAGE, PYTHON_IMAGE, TESTBED, eventually, job
 from tests.support.minio import CLIENT, running_minio
 from tests.support.plugin import files
 from tests.support.project_image import project_image
@@ -134,3 +134,33 @@ def test_an_endpoint_that_only_a_secret_tells_still_wins(klineage, namespace, no
     assert shown["complete"]
     assert objects(shown, "inputs", bucket)["data"]["endpoint"] == node_minio.url
     assert "AWS_ENDPOINT_URL" in namespace.kubectl("logs", "job/own", "-c", "lineage-s3-proxy-0")
+
+
+def test_an_endpoint_in_the_image_or_a_mounted_configuration_wins(klineage, namespace, node_minio, tmp_path):
+    bucket, nowhere = node_minio.bucket({"data": DATA}), "http://127.0.0.1:27099"
+    configuration = f"[default]\nendpoint_url = {node_minio.url}\n"
+    (tmp_path / "file/root/.aws").mkdir(parents=True)
+    (tmp_path / "file/root/.aws/config").write_text(configuration)
+    (tmp_path / "variable").mkdir()
+    options = {"file": [], "variable": ["--env", f"AWS_ENDPOINT_URL={node_minio.url}"]}
+    images = {
+        name: namespace.image(f"localhost/{namespace.name}:{name}", tmp_path / name, "--base", PYTHON_IMAGE, *flags)
+        for name, flags in options.items()
+    }
+    namespace.kubectl("create", "configmap", "aws", f"--from-literal=config={configuration}")
+    script = f"{CLIENT}print(s3.meta.endpoint_url); assert 'amazonaws' not in s3.meta.endpoint_url\n"
+    script += f"s3.get_object(Bucket={bucket!r}, Key='data')['Body'].read()"
+    credentials = [{"name": name, "value": value} for name, value in node_minio.credentials.items()]
+    workload = job("own", script, packages=True, container={"env": credentials})
+    pod = workload["spec"]["template"]["spec"]
+    mounted, *_ = pod["containers"]
+    pod["containers"] += [mounted | {"name": name, "image": image} for name, image in images.items()]
+    pod["volumes"].append({"name": "aws", "configMap": {"name": "aws"}})
+    mounted["volumeMounts"] = [*mounted["volumeMounts"], {"name": "aws", "mountPath": "/root/.aws"}]
+
+    shown = apply(klineage, workload, "--s3-proxy", project_image(namespace), "--s3-upstream", nowhere)
+    assert shown["complete"]
+    for task in shown["tasks"]:
+        assert objects({"tasks": [task]}, "inputs", bucket)["data"]["endpoint"] == node_minio.url
+        log, is_in_image = namespace.kubectl("logs", "job/own", "-c", task["container"]), task["container"] in images
+        assert (node_minio.url in log, "the proxy is not used" in log) == (is_in_image, is_in_image)

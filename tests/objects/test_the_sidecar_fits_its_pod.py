@@ -20,8 +20,24 @@ def test_the_sidecar_gets_the_containers_credentials_and_nothing_else():
     }
     sidecar = proxy_for({"volumes": volumes}, container, 0, "image", "http://minio:9000").sidecar
     assert [variable["name"] for variable in sidecar["env"]] == ["FOLDER", "AWS_CA_BUNDLE", "AWS_PROFILE", "HOME"]
-    assert [mount["name"] for mount in sidecar["volumeMounts"]] == ["keys", "ca"]
+    assert [mount["name"] for mount in sidecar["volumeMounts"]] == ["keys", "ca", "lineage-state"]
     assert (sidecar["env"][-1]["value"], sidecar["envFrom"]) == ("/home/me", container["envFrom"])
+
+
+@pytest.mark.parametrize(
+    ("path", "mode", "context", "user"),
+    [
+        ("/root/.aws", 0o644, {}, 0),
+        ("/keys", 0o400, {}, 0),
+        ("/keys", 0o644, {}, None),
+        ("/keys", 0o400, {"fsGroup": 7}, None),
+        ("/root/.aws", 0o400, {"runAsNonRoot": True}, None),
+    ],
+)
+def test_the_sidecar_is_root_only_to_read_what_root_alone_can(path, mode, context, user):
+    pod = {"volumes": [{"name": "keys", "secret": {"defaultMode": mode}}], "securityContext": context}
+    container = {"volumeMounts": [{"name": "keys", "mountPath": path}]}
+    assert proxy_for(pod, container, 0, "image", "").sidecar["securityContext"].get("runAsUser") == user
 
 
 def test_a_guaranteed_pod_stays_guaranteed():

@@ -2,27 +2,39 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import sys
 import threading
 import time
+from pathlib import Path
+
+from botocore.configprovider import ConfiguredEndpointProvider
+from botocore.exceptions import BotoCoreError
+from botocore.session import Session
 
 from kubectl_lineage.server.proxy.recording import Recording
 from kubectl_lineage.server.proxy.server import ProxyServer
 from kubectl_lineage.server.proxy.upstream import Upstream
-from pod_shim.proxy_address import USER_ENDPOINT_VARIABLES
+from pod_shim.layout import STATE_DIR
+from pod_shim.proxy_address import UPSTREAM_FILE, USER_ENDPOINT_VARIABLES
 
 _STOP = {signal.SIGTERM, signal.SIGINT}
 
 
-def _upstream_url(configured: str) -> str:
-    """The rewrite cannot see what `envFrom` brings, but the sidecar gets the same."""
+def _own_endpoint() -> str | None:
+    """The rewrite cannot see what `envFrom` or a mounted configuration file brings, but the sidecar gets the same."""
     for name in USER_ENDPOINT_VARIABLES:
         if url := os.environ.get(name):
             print(f"The container sets {name}, which wins: requests go there.", flush=True)
             return url
-    return configured
+    with contextlib.suppress(BotoCoreError):
+        session = Session()
+        if url := ConfiguredEndpointProvider(session.full_config, session.get_scoped_config(), "s3").provide():
+            print("The container's AWS configuration names an endpoint, which wins: requests go there.", flush=True)
+            return str(url)
+    return None
 
 
 def main(port: str, upstream: str = "") -> None:
@@ -33,7 +45,10 @@ def main(port: str, upstream: str = "") -> None:
         recording = None
         print("There is no public key to seal the record to: requests are passed on unrecorded.", flush=True)
     record = recording.add if recording else lambda note: None
-    server = ProxyServer(int(port), Upstream(_upstream_url(upstream)), record)
+    url = _own_endpoint() or upstream
+    with contextlib.suppress(OSError):
+        Path(STATE_DIR, UPSTREAM_FILE + port).write_text(url.rstrip("/"))
+    server = ProxyServer(int(port), Upstream(url), record)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     while not signal.sigtimedwait(_STOP, 0.9):
         if recording:
