@@ -21,11 +21,14 @@ def command(
     selector: Selector = None,
     everything: Annotated[bool, typer.Option("--all", help="Every run, or with -n every run there.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print what would be deleted.")] = False,
+    filename: Annotated[str | None, typer.Option("--filename", "-f", hidden=True)] = None,
 ) -> None:
     """Delete runs from the store and free their space. Nothing in the cluster is touched.
 
     Example: kubectl lineage delete --older-than 90d --dry-run
     """
+    if filename:
+        raise LineageError("this deletes recorded runs, not workloads", f'Use "kubectl delete -f {filename}".')
     if not (words or older_than or kind or status or (selector or "").strip() or everything):
         raise LineageError("no runs were named", "Give their IDs, a filter such as --older-than 90d, or --all.")
     if words and everything:
@@ -40,6 +43,6 @@ def command(
             store.delete_runs(row.id for row in rows)
     store.release_space()
     for row in rows:
-        print(printable(f"run/{row.id} ({row.workload}) deleted{' (dry run)' * dry_run}"))
+        print(printable(f"run/{row.id} ({row.workload}) deleted from the store{' (dry run)' * dry_run}"))
     if not rows:
         note("No runs match.")

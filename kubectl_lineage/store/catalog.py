@@ -60,18 +60,33 @@ def find_run(db: sqlite3.Connection, reference: str | None, namespace: str | Non
     if reference is None:
         found = list_runs(db, "namespace = coalesce(?, namespace)", namespace and storable(namespace), limit=1)
     else:
-        found = match_runs(db, reference, namespace)
+        found = match_runs(db, reference, namespace) or _of_pod(db, reference, namespace)
     if len(found) == 1:
         return found[0]
     if found:
         candidates = "".join(f"\n  {row.id}   {row.workload}   {row.namespace}" for row in found[:10])
         more = f"\n  and {len(found) - 10} more" * (len(found) > 10)
         raise LineageError(f'"{reference}" matches {len(found)} runs:{candidates}{more}', "Name one by its ID.")
-    where = f" in namespace {namespace}" if namespace else ""
+    where = f" in namespace {namespace}" * bool(namespace)
     if reference is None:
         raise LineageError(f"no runs are recorded{where}", 'Record one with "kubectl lineage apply -f FILE" or "run".')
+    from difflib import get_close_matches
+
+    names = {row.workload for row in list_runs(db)} - {reference}
+    guess = "".join(f"Did you mean {name}? " for name in get_close_matches(reference, names, 1, cutoff=0.85))
     fetch = f', or fetch it with "kubectl lineage attach {reference}"' * ("/" in reference.removeprefix("run/"))
-    raise LineageError(f'run "{reference}" not found{where}', f'List the runs with "kubectl lineage runs"{fetch}.')
+    raise LineageError(
+        f'run "{reference}" not found{where}', f'{guess}List the runs with "kubectl lineage runs"{fetch}.'
+    )
+
+
+def _of_pod(db: sqlite3.Connection, reference: str, namespace: str | None) -> list[RunRow]:
+    """The latest run that had a pod of this name."""
+    kind, _, name = storable(reference).rpartition("/")
+    if not name or (kind and not is_kind(kind, "Pod")):
+        return []
+    pods = "SELECT run FROM tasks WHERE parent IS NULL AND json_extract(record, '$.pod') = ?"
+    return list_runs(db, f"key IN ({pods}) AND namespace = coalesce(?, namespace)", name, namespace, limit=1)
 
 
 def is_kind(word: str, kind: str) -> bool:

@@ -25,7 +25,8 @@ def connect(folder: Path, create: bool) -> sqlite3.Connection:
     db = sqlite3.connect(name, timeout=1, isolation_level=None, check_same_thread=False)
     if _version(db, folder) < len(MIGRATIONS):
         _migrate(db, folder)
-    db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -131072")
+    for setting in ("synchronous = NORMAL", "foreign_keys = ON", "cache_size = -131072", "threads = 1"):
+        db.execute(f"PRAGMA {setting}")
     return db
 
 

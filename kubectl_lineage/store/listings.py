@@ -7,10 +7,11 @@ import marshal
 import sqlite3
 import zlib
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from hashlib import sha256
-from itertools import compress, takewhile
+from itertools import chain, compress, islice, takewhile
 from operator import eq
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ from kubectl_lineage.model import MAX_INTEGER, FileUse, Side
 
 _USUAL_LISTING = 1024
 _LONGEST_LISTING = 4096
+_ROWS_AT_ONCE = 16  # A statement costs about as much as a row.
+_BULK, _TOO_MANY_TO_SORT = 50_000, 2_000_000
 _NO_TIME = -(2**63)
 _FIND_VERSION = """
     SELECT key FROM versions INDEXED BY versions_by_uri
@@ -40,7 +43,11 @@ def insert_columns(db: sqlite3.Connection, statement: str, columns: Sequence[Seq
         [value and bytearray(value) for value in column] if type(column[0]) is bytes else column
         for column in compress(columns, is_bound)
     ]
-    db.executemany(statement.format(", ".join("?" if each else "NULL" for each in is_bound)), zip(*bound, strict=True))
+    row, rows = ", ".join("?" if each else "NULL" for each in is_bound), zip(*bound, strict=True)
+    values = chain.from_iterable(islice(rows, len(bound[0]) // _ROWS_AT_ONCE * _ROWS_AT_ONCE))
+    batches = zip(*[values] * (_ROWS_AT_ONCE * len(bound)), strict=True)
+    db.executemany(statement.format("), (".join([row] * _ROWS_AT_ONCE)), batches)
+    db.executemany(statement.format(row), rows)
 
 
 def to_blob(name: str) -> bytes:
@@ -82,7 +89,30 @@ def read_uses(db: sqlite3.Connection, task: int, side: Side) -> Iterator[FileUse
             yield use
 
 
-def write_uses(db: sqlite3.Connection, task: int, side: Side, uses: Iterable[FileUse]) -> None:
+@contextmanager
+def adding_versions(db: sqlite3.Connection) -> Iterator[Callable[[], None]]:
+    """Yields a function to call now and then, within a transaction.
+
+    Hashes land all over their index, so once many have come it is quicker to drop the index and to build it anew.
+    """
+    known, dropped = _last_version(db), []
+
+    def check() -> None:
+        if not dropped and _last_version(db) - known > max(_BULK, known // 8) and known < _TOO_MANY_TO_SORT:
+            dropped.extend(db.execute("SELECT sql FROM sqlite_master WHERE name = 'versions_by_hash'").fetchone())
+            db.execute("DROP INDEX versions_by_hash")
+
+    yield check
+    for statement in dropped:
+        (cache,) = db.execute("PRAGMA cache_size").fetchone()
+        db.execute("PRAGMA cache_size = -16384")  # Sorting takes as much memory again.
+        db.execute(statement)
+        db.execute(f"PRAGMA cache_size = {cache}")
+
+
+def write_uses(
+    db: sqlite3.Connection, task: int, side: Side, uses: Iterable[FileUse], on_listing: Callable[[], None]
+) -> None:
     """A listing ends at names that their own checksum picks, so one new file changes one listing."""
     versions: list[tuple[Any, ...]] = []
     times: list[int] = []
@@ -93,6 +123,7 @@ def write_uses(db: sqlite3.Connection, task: int, side: Side, uses: Iterable[Fil
         fits = use.path == path and use.endpoint == endpoint and use.uri.startswith(uri_prefix)
         if not fits or zlib.crc32(uri) % _USUAL_LISTING == 0 or len(versions) == _LONGEST_LISTING:
             _write_listing(db, task, side, place, versions, times)
+            on_listing()
             endpoint, uri_prefix, path_prefix = place = _place(use)
             versions, times = [], []
         digest = use.sha256 and bytes.fromhex(use.sha256)
@@ -128,6 +159,10 @@ def drop_unused(db: sqlite3.Connection, listings: Iterable[int]) -> None:
 @lru_cache(maxsize=64)
 def _unpack_times(times: bytes) -> Sequence[int]:
     return array("q", zlib.decompress(times))
+
+
+def _last_version(db: sqlite3.Connection) -> int:
+    return db.execute("SELECT max(key) FROM versions").fetchone()[0] or 0
 
 
 def _place(use: FileUse) -> _Place:
@@ -167,9 +202,12 @@ def _write_entries(db: sqlite3.Connection, listing: int | None, written: int, ve
         entries = [(listing, position, key, written) for position, key in enumerate(keys)]
         db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?)", entries)
     else:
-        (first,) = db.execute("SELECT coalesce(max(key), 0) + 1 FROM versions").fetchone()
-        insert_columns(db, "INSERT INTO versions VALUES (NULL, {})", columns)
+        first = _last_version(db) + 1
+        # With OR FAIL, SQLite does not copy pages to be able to undo the one statement.
+        names = "uri, sha256, size, modified, etag, version_id, details"
+        insert_columns(db, f"INSERT OR FAIL INTO versions ({names}) VALUES ({{}})", columns)
         db.execute(
-            "INSERT INTO entries SELECT :listing, key - :first, key, :written FROM versions WHERE key >= :first",
+            "INSERT OR FAIL INTO entries "
+            "SELECT :listing, key - :first, key, :written FROM versions WHERE key >= :first",
             {"listing": listing, "first": first, "written": written},
         )

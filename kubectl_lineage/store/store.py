@@ -87,10 +87,11 @@ class Store:
             key = self._save_header(run)
             former = listings.listings_of(self.db, key)
             self.db.execute("DELETE FROM tasks WHERE run = ?", [key])
-            for position, task in enumerate(run.tasks):
-                task_key = self._save_task(key, position, task)
-                for side in SIDES:
-                    listings.write_uses(self.db, task_key, side, files(task, side))
+            with listings.adding_versions(self.db) as on_listing:
+                for position, task in enumerate(run.tasks):
+                    task_key = self._save_task(key, position, task)
+                    for side in SIDES:
+                        listings.write_uses(self.db, task_key, side, files(task, side), on_listing)
             listings.drop_unused(self.db, former)
             save_overview(self.db, key, run)
 

@@ -99,6 +99,8 @@ def test_a_reference_that_fits_no_run_or_several_is_explained(lineage, three_run
     assert lineage("show", three_runs[0], "-o", "name").stdout.split() == three_runs[:1]
     assert lineage("show", "train", "-n", "ml", "-o", "name").stdout.split() == three_runs[1:2]
     assert "jobset/train" in lineage("show", "train", code=1).stderr
+    assert "Did you mean job/train?" in lineage("show", "job/trai", code=1).stderr
+    assert lineage("show", "pod/pod", "-n", "ml", "-o", "name").stdout.split() == three_runs[1:2]
     assert "attach job/other" in lineage("show", "job/other", code=1).stderr
 
 
@@ -113,7 +115,11 @@ def test_delete_takes_only_what_was_meant(lineage, three_runs):
     old, failed, latest = three_runs
     for unclear in ((), ("--older-than", "30"), ("-l", ""), (latest, "nothing")):
         lineage("delete", *unclear, code=1)
-    assert lineage("delete", "--older-than=30d", "--dry-run").stdout == f"{old} (job/old) deleted (dry run)\n"
+    assert "kubectl delete -f job.yaml" in lineage("delete", "-f", "job.yaml", code=1).stderr
+    assert (
+        lineage("delete", "--older-than=30d", "--dry-run").stdout
+        == f"{old} (job/old) deleted from the store (dry run)\n"
+    )
     assert len(lineage.json("runs")["items"]) == 3
     lineage("delete", "--older-than=30d")
     lineage("delete", "job/train")

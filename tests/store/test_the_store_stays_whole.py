@@ -10,7 +10,7 @@ from nacl.public import PrivateKey
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.keys import encode_key
 from kubectl_lineage.model import FileUse
-from kubectl_lineage.store import Store, schema
+from kubectl_lineage.store import Store, listings, schema
 from kubectl_lineage.store.folding import fold, shorten
 from tests.support.plugin import ROOT
 from tests.support.records import end, frames, ingest, log_of, read, run, start, task, use, wrote
@@ -73,10 +73,29 @@ def test_a_second_run_adds_little_and_deleting_gives_the_space_back(store):
     assert bytes_in(store) == empty
 
 
+def test_a_big_run_leaves_the_same_indexes_whether_or_not_it_is_saved(store, monkeypatch):
+    def indexes():
+        return set(store.db.execute("SELECT sql FROM sqlite_master"))
+
+    def failing(*_):
+        yield from files
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(listings, "_BULK", 10)
+    before, files = indexes(), [use(f"/data/{number:04}", str(number)) for number in range(5000)]
+    with pytest.raises(KeyboardInterrupt):
+        store.save_run(run(), failing)
+    assert indexes() == before
+    store.db.set_trace_callback((statements := []).append)
+    store.save_run(saved := run(tasks=[task(inputs=files)]))
+    assert "DROP INDEX versions_by_hash" in statements and indexes() == before
+    assert store.load_run(saved.id) == saved and store.db.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+
+
 def test_several_commands_may_make_and_fill_one_store_at_once(lineage):
     key = PrivateKey.generate()
     (lineage.cwd / "key").write_text(encode_key(key))
-    for number, plain in enumerate(frames(start(tasks=1), read("/data/a"), wrote("/data/b"), end())):
+    for number, plain in enumerate(frames(start(tasks=1, no_retries=True), read("/data/a"), wrote("/data/b"), end())):
         (lineage.cwd / f"{number}.log").write_bytes(log_of([plain], key))
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda number: lineage("ingest", f"{number}.log", "--key-file=key"), range(4)))
@@ -93,7 +112,7 @@ def test_a_kill_during_ingest_leaves_the_former_record(lineage, store):
     store.save_run(former := run(tasks=[task(inputs=[use("/data/a", "a")])]))
     script = """
 import os
-from kubectl_lineage.store import Store
+from kubectl_lineage.store import Store, listings
 from tests.support.records import run, use
 def files(task, side):
     yield from (use(f"/data/{number}", str(number)) for number in range(20_000))
