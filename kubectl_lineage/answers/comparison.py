@@ -12,9 +12,9 @@ from kubectl_lineage.answers.edges import Linker
 from kubectl_lineage.answers.facts import last_outputs, scratch_copies, version_of
 from kubectl_lineage.answers.lineage import telling_writes
 from kubectl_lineage.answers.targets import Target
-from kubectl_lineage.errors import LineageError
 from kubectl_lineage.model import FileUse, Run
 from kubectl_lineage.store.links import Use
+from kubectl_lineage.store.pairs import load_pair
 
 Verdict = Literal["same", "different", "unknown"]
 _MOST_COMPARISONS = 20
@@ -32,12 +32,10 @@ class Comparison:
 
     def verdict(self, category: str) -> Verdict:
         found = self.outputs if category == "outputs" else [it for it in self.differences if it.category == category]
-        if any(it.state != "unknown" for it in found):
-            return "different"
         # What an incomplete record misses may differ.
         rests_on_files = category in ("data", "code", "outputs")
         is_whole = self.a.tasks and self.b.tasks and (not rests_on_files or (self.a.complete and self.b.complete))
-        return "same" if is_whole and not found else "unknown"
+        return verdict_of(found) if is_whole or found else "unknown"
 
     def walk(self) -> Iterator[Comparison]:
         yield self
@@ -53,9 +51,13 @@ class Comparison:
         return (self, first) if first else None
 
 
+def verdict_of(found: list[Difference]) -> Verdict:
+    return "different" if any(it.state != "unknown" for it in found) else "unknown" if found else "same"
+
+
 def compare(linker: Linker, a: str, b: str, seen: set[tuple[str, str]] | None = None) -> Comparison:
     seen = {(a, b)} if seen is None else seen
-    one, other = map(linker.index.store.load_run, (a, b))
+    one, other = load_pair(linker.index, a, b)
     outputs = list(differences.between_files(_results(one), _results(other)))
     comparison = Comparison(one, other, differences.between(one, other), outputs)
     for pair, explains in _makers(linker, comparison).items():
@@ -101,8 +103,14 @@ def _makers(linker: Linker, comparison: Comparison) -> dict[tuple[str, str], lis
     return pairs
 
 
-def run_behind(linker: Linker, target: Target) -> str:
-    """The run itself, or the latest that made the file and did not just copy it."""
+def files_behind(*asked: Target) -> list[FileUse]:
+    """The targets as files, if each is one."""
+    files = [target.local or target.current or target.versions[:1] for target in asked]
+    return [each[0] for each in files] if all(len(each) == 1 for each in files) else []
+
+
+def run_behind(linker: Linker, target: Target) -> str | None:
+    """The run itself, or the latest that made the file and did not just copy it. None for raw data."""
     if target.run:
         return target.run
     if not target.versions:
@@ -115,7 +123,7 @@ def run_behind(linker: Linker, target: Target) -> str:
         links = linker.links_to([read for read in reads if read.file.sha256 == writes[0].file.sha256])
         writes = [link.write for link in links] or writes
     if not writes:
-        raise LineageError(f"no recorded run wrote {target.name}", "Name a run, or a file that a run wrote.")
+        return None
     made = [write for write in writes if not linker.is_copy(write)] or writes
     # Of a folder, the biggest file is the one that is asked about.
     return max(made, key=lambda write: write.file.size or 0).run

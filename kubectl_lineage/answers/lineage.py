@@ -40,10 +40,11 @@ class Step:
 
     depth: int
     moment: int | None = None  # Upstream, what it read before this counts; downstream, what it wrote after this.
-    copied: set[str] = field(default_factory=set)  # Upstream, the hashes of files that it only passed on.
+    passed_on: set[str] = field(default_factory=set)  # Hashes on the way: its copies of these count, and no others.
     tasks: set[str] = field(default_factory=set)  # Upstream, those that wrote what is on the way.
     followed: bool = False
     crowded: bool = False
+    read_a_sample: bool = False  # So not all that it passed on is known.
 
 
 class Doubt(NamedTuple):
@@ -85,7 +86,7 @@ class Lineage:
         self.first: list[Use] = []  # The target's own writes, or reads.
         self.left_out: set[str] = set()  # Runs beyond the budget that read files on the way.
         self._links: dict[tuple[object, ...], Link] = {}
-        self._hashes = {use.sha256 for use in target.versions}  # Downstream, the content that has been reached.
+        self._hashes = {use.sha256 for use in target.versions}
         self._waiting: dict[str, None] = {}
         self._start(one_maker)
         self.left_out_first = len(self.left_out)
@@ -107,20 +108,18 @@ class Lineage:
         return self.depth is not None and self.steps[run].depth >= self.depth
 
     def is_sampled(self, run: str) -> bool:
-        most = self._budget.files
-        return self.steps[run].crowded or (most is not None and self.index.count_uses(run, self.down) > most)
+        if self.steps[run].crowded or self._budget.files is None:
+            return self.steps[run].crowded
+        return sum(self.index.listings(run, self.down).values()) > self._budget.files
 
     def _counts(self, use: Use) -> bool:
         step = self.steps[use.run]
-        if step.moment is None or use.file.sha256 in step.copied:
-            return use.file.sha256 in step.copied
+        if step.moment is None or use.file.sha256 in step.passed_on:
+            return use.file.sha256 in step.passed_on
         if not self.down:
             return use.at <= step.moment + _CLOCK_SKEW
-        # A copy of some other file owes nothing to the target.
-        is_foreign = (
-            use.run != self.target.run and use.file.sha256 not in self._hashes and self.linker.is_only_a_copy(use)
-        )
-        return use.at >= step.moment - _CLOCK_SKEW and not is_foreign
+        may_be_foreign = use.run != self.target.run and use.file.sha256 not in self._hashes and not step.read_a_sample
+        return use.at >= step.moment - _CLOCK_SKEW and not (may_be_foreign and self.linker.is_only_a_copy(use))
 
     def gaps(self) -> Iterator[tuple[RunRow, Gap]]:
         return gaps_of(self.index.store, (self.runs[run] for run in self.steps))
@@ -160,6 +159,7 @@ class Lineage:
             self.first = sorted(self._reads_of(versions), key=lambda read: -read.at)
             for read in self.first:
                 self._reach(read.run, 1, read.at)
+                self._pass_on(read)
         else:
             self.first = telling_writes(self.linker, self.target)
             last_of_each = {write.run: write for write in reversed(self.first)}
@@ -215,9 +215,9 @@ class Lineage:
             if self._is_full():
                 return
             step.followed = True
-            sampled = self.is_sampled(run)
-            reads = self.index.joinable(run, False, self._budget.every_rank, sampled and step.moment is not None)
-            links = self.linker.links_to(list(filter(self._counts, reads)))
+            sampled = step.moment is not None and self.is_sampled(run)
+            reads = self.index.joinable(run, False, self._budget.every_rank, sampled)
+            links = self.linker.links_to(reads if sampled else list(filter(self._counts, reads)))
             for link in sorted(links, key=lambda link: -link.write.at):
                 if link.write.task_started > (step.moment or END_OF_TIME):
                     continue
@@ -234,15 +234,16 @@ class Lineage:
             self.steps[run].followed = True
             joinable = self.index.joinable(run, True, every_rank=True, sample=run in sampled)
             if run not in sampled:  # It may copy what it made itself.
-                self._hashes.update([write.file.sha256 for write in joinable if self._counts(write)])
+                self.steps[run].passed_on |= {it.file.sha256 for it in joinable if it.file.sha256 and self._counts(it)}
             writes |= {write.key: write for write in joinable if run in sampled or self._counts(write)}
         for link in self.linker.links_to(self._reads_like([write.file for write in writes.values()])):
             write, read, _ = link
             if write.key in writes:
                 self._links[write.key, read.key] = link
-                self._hashes.add(read.file.sha256)
                 moment = read.task_started if write.run in sampled else read.at
                 self._reach(read.run, self.steps[write.run].depth + 1, moment)
+                self._pass_on(read)
+                self.steps[read.run].read_a_sample |= write.run in sampled
 
     def _reach_writer(self, write: Use, depth: int) -> None:
         step = self.steps.setdefault(write.run, Step(depth))
@@ -251,13 +252,22 @@ class Lineage:
             return
         if not self.linker.is_only_a_copy(write):
             self._reach(write.run, depth, write.at)
-        elif write.file.sha256 and write.file.sha256 not in step.copied:
-            step.copied.add(write.file.sha256)
-            self._waiting[write.run] = None
+        else:
+            self._pass_on(write)
+
+    def _pass_on(self, use: Use) -> None:
+        step = self.steps[use.run]
+        if use.file.sha256 and use.file.sha256 not in step.passed_on:
+            step.passed_on.add(use.file.sha256)
+            self._follow_later(use.run)
 
     def _reach(self, run: str, depth: int, moment: int) -> None:
         step = self.steps.setdefault(run, Step(depth))
         if step.moment is None or (moment < step.moment if self.down else moment > step.moment):
             step.moment = moment
-            if not (step.crowded and step.followed):  # All its outputs have counted.
-                self._waiting[run] = None
+            self._follow_later(run)
+
+    def _follow_later(self, run: str) -> None:
+        step = self.steps[run]
+        if not (self.down and step.followed and self.is_sampled(run)):  # Then all its outputs have counted.
+            self._waiting[run] = None

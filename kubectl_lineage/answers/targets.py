@@ -37,6 +37,9 @@ class NotRecorded(LineageError):
     def __init__(self, index: Index, target: Target) -> None:
         what = f"the content of {target.name}" if target.local else f'a file, folder, hash or run "{target.name}"'
         hints = ['Name a local file, a URI, a hash prefix or a run from "kubectl lineage runs".']
+        if target.local:
+            store = _one_line(str(index.store.folder))
+            hints = [f'It was changed, or its run is not in the store {store}: see "kubectl lineage attach --help".']
         if len(target.local) == 1 and index.at(uri := target.local[0].uri):
             hints = [f"It has changed since it was recorded. For the recorded version, name {_one_line(uri)}."]
         place = f"{target.place}/" if "://" in (target.place or "") else None
@@ -44,6 +47,12 @@ class NotRecorded(LineageError):
             if (not place or place.startswith(f"{uri}/") or uri.startswith(place)) and len(hints) < _MOST_CANDIDATES:
                 hints.append(f"It may be among the rolled-up inputs of run {run} in {_one_line(uri)}.")
         super().__init__(f"no record holds {_one_line(what)}", "\n".join(hints))
+
+
+class RawData(LineageError):
+    def __init__(self, target: Target) -> None:
+        hint = "It is raw data. Name a run, or a file that a run wrote."
+        super().__init__(f"no recorded run wrote {_one_line(target.name)}", hint)
 
 
 def resolve(index: Index, word: str | None, namespace: str | None = None, endpoint: str | None = None) -> Target:

@@ -60,7 +60,8 @@ def verify(linker: Linker, target: Target, copy: Path | None) -> Verdict:
         checks = _check_recorded(index, versions, [], copy)
     if all(check.found is None and check.state == "absent" for check in checks):
         hint = "Download them, and name the file or folder with --in." if checks else "Name another target."
-        raise LineageError(f"no file of {target.name} is on this machine to check", hint)
+        name = index.runs([target.run])[0].workload if target.run else target.name
+        raise LineageError(f"no file of {name} is on this machine to check", hint)
     lineage = Lineage(linker, target, down=False, depth=0, budget=Budget())
     is_unsettled = target.run or not target.versions
     makers = [run for run, step in lineage.steps.items() if step.moment is not None]
@@ -134,14 +135,17 @@ def _check_recorded(index: Index, wanted: list[FileUse], optional: list[FileUse]
         )
         return [_judge(index, file, best)] if best else []
     files = _locate(uses, copy)
-    here = {(os.path.basename(file.uri), file.sha256) for file in files.values()} if copy else set()
+    here = {file.sha256 for file in files.values()}
+    namesakes = {(os.path.basename(file.uri), file.sha256) for file in files.values() if copy}
     checks = []
     for position, use in enumerate(uses):
         if position in files:
             checks.append(_judge(index, files[position], use))
         else:
-            is_due = (position < len(wanted) and not is_pod_local(use)) or (_is_local(use) and not copy)
-            is_due &= (os.path.basename(use.uri), use.sha256) not in here
+            if position < len(wanted):
+                is_due = not is_pod_local(use) and (os.path.basename(use.uri), use.sha256) not in namesakes
+            else:  # The run may have moved its input.
+                is_due = _is_local(use) and not copy and use.sha256 not in here
             checks.append(Check(use.uri, "missing" if is_due else "absent", None, use))
     # With none of its outputs here, a run is neither verified by its inputs nor shown to differ.
     if wanted and not any(check.found for check in checks[: len(wanted)]) and not any(map(_is_local, wanted)):

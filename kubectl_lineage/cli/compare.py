@@ -4,11 +4,12 @@ from typing import Annotated
 
 import typer
 
-from kubectl_lineage.answers.comparison import compare, run_behind
-from kubectl_lineage.answers.targets import resolve
+from kubectl_lineage.answers.comparison import compare, files_behind, run_behind
+from kubectl_lineage.answers.differences import between_files
+from kubectl_lineage.answers.targets import RawData, resolve
 from kubectl_lineage.cli.asking import TARGET_HELP, DataOutput, Endpoint, Unfolded, choice, open_linker
 from kubectl_lineage.cli.stored import Namespace
-from kubectl_lineage.views.compare import comparison_data, comparison_lines
+from kubectl_lineage.views.compare import comparison_data, comparison_lines, content_data, content_lines
 from kubectl_lineage.views.labels import print_safely
 from kubectl_lineage.views.output import print_data
 
@@ -29,9 +30,21 @@ def command(
     """
     form = choice(output, "", "json", "yaml")
     with open_linker() as linker:
-        one, other = (run_behind(linker, resolve(linker.index, word, namespace, endpoint)) for word in (a, b))
-        comparison = compare(linker, one, other)
-        if form:
-            print_data(comparison_data(linker.index, comparison), form)
+        asked = [resolve(linker.index, word, namespace, endpoint) for word in (a, b)]
+        one, other = (run_behind(linker, target) for target in asked)
+        files = files_behind(*asked)
+        content = list(between_files(files[:1], files[1:]))
+        if one and other:
+            comparison = compare(linker, one, other)
+            if one == other:  # Such as two of its checkpoints.
+                comparison.outputs = content or comparison.outputs
+            if form:
+                print_data(comparison_data(linker.index, comparison), form)
+            else:
+                print_safely(comparison_lines(linker.index, comparison, folds=not unfolded))
+        elif not files:
+            raise RawData(asked[bool(one)])
+        elif form:
+            print_data(content_data(content), form)
         else:
-            print_safely(comparison_lines(linker.index, comparison, folds=not unfolded))
+            print_safely(content_lines(content, asked[bool(one)].name))

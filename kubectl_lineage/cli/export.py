@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from kubectl_lineage.answers.comparison import run_behind
-from kubectl_lineage.answers.targets import resolve
+from kubectl_lineage.answers.targets import RawData, resolve
 from kubectl_lineage.cli.asking import choice, one_target, open_linker
 from kubectl_lineage.cli.stored import Namespace
 from kubectl_lineage.errors import LineageError
@@ -45,7 +45,10 @@ def command(
         raise LineageError(f"--url posts OpenLineage events, not {form}", "Drop --url or --format.")
     with open_linker() as linker:
         store = linker.index.store
-        (row,) = linker.index.runs([run_behind(linker, resolve(linker.index, one_target(words), namespace))])
+        target = resolve(linker.index, one_target(words), namespace)
+        if not (run := run_behind(linker, target)):
+            raise RawData(target)
+        (row,) = linker.index.runs([run])
         if not row.complete:
             text.warn(f'the record of run {row.id} is incomplete; "kubectl lineage show {row.id}" says why')
         if form == "archive":

@@ -14,7 +14,7 @@ import typer
 from kubectl_lineage.answers import manifests, reproduction
 from kubectl_lineage.answers.lineage import Budget, Lineage
 from kubectl_lineage.answers.reproduction import Step
-from kubectl_lineage.answers.targets import NotRecorded, resolve
+from kubectl_lineage.answers.targets import NotRecorded, RawData, resolve
 from kubectl_lineage.cli.asking import DataOutput, Depth, Endpoint, choice, one_target, open_linker
 from kubectl_lineage.cli.options import with_settings
 from kubectl_lineage.cluster.arguments import GLOBAL_FLAGS, Flag, KubectlArguments
@@ -64,7 +64,7 @@ def command(
         lineage = Lineage(linker, target, False, depth, Budget(every_rank=False), one_maker=True)
         steps = reproduction.steps(lineage)
         if not steps:
-            raise LineageError(f"no recorded run wrote {target.name}", "It is raw data: there is nothing to repeat.")
+            raise RawData(target)
         if not run:
             print_data(plan_data(lineage, steps), form) if form else labels.print_safely(plan_lines(lineage, steps))
             return

@@ -25,20 +25,21 @@ _SIDE, _ENDPOINT = 5, 7  # Their places among those columns.
 _OWNERS = "CROSS JOIN tasks ON tasks.key = uses.task CROSS JOIN runs ON runs.key = tasks.run"
 _USES_OF_RUN = """FROM runs CROSS JOIN tasks ON tasks.run = runs.key CROSS JOIN uses ON uses.task = tasks.key
     WHERE runs.id = ? AND (uses.side != 'inputs') = ?"""
-# The listings on the other side that hold the same hash or, where either lacks a hash, the same URI.
-_OTHER = "versions twin CROSS JOIN entries other ON other.version = twin.key AND other.written = :other"
+# The listings that hold the same hash or, where either lacks a hash, the same URI.
+_OTHER = "versions twin CROSS JOIN entries other ON other.version = twin.key"
 _TWINS = [
     f"FROM {_OTHER} WHERE twin.sha256 = v.sha256",
     f"FROM {_OTHER} WHERE twin.uri = v.uri AND twin.sha256 IS NULL",
     f"FROM {_OTHER} WHERE twin.uri = iif(v.sha256 IS NULL, v.uri, NULL)",
 ]
 _ENTRIES = "FROM entries CROSS JOIN versions v ON v.key = version WHERE listing = :listing AND v.size IS NOT 0"
-_HAS_TWIN = " OR ".join(f"EXISTS (SELECT 1 {twins})" for twins in _TWINS)
+_HAS_TWIN = " OR ".join(f"EXISTS (SELECT 1 {twins} AND other.written = :other)" for twins in _TWINS)
 _TWINNED = f"SELECT position, {_VERSION} {_ENTRIES} AND ({_HAS_TWIN})"
-_ALL_TWINS = " || ".join(f"(SELECT ifnull(group_concat(other.listing), '') || ';' {twins})" for twins in _TWINS)
-_SAMPLE = f"""SELECT position, {_VERSION} FROM (
-    SELECT min(position) AS position, version, {_ALL_TWINS} AS twins {_ENTRIES} GROUP BY twins)
-    CROSS JOIN versions v ON v.key = version WHERE +twins != ';;;' ORDER BY position"""
+# One file for each set of writers and, if it is a write itself, of readers.
+_USERS = "group_concat(iif(twin.key = v.key, other.listing, -other.listing))"
+_ALIKE = ", ".join(f"(SELECT {_USERS} {twins} AND other.written >= :other)" for twins in _TWINS)
+_SAMPLE = f"""SELECT position, {_VERSION} FROM (SELECT min(position) AS position, version {_ENTRIES} GROUP BY {_ALIKE})
+    CROSS JOIN versions v ON v.key = version WHERE {_HAS_TWIN} ORDER BY position"""
 
 Row = Sequence[Any]
 
@@ -85,15 +86,21 @@ class Index:
         owners = self._owners(run, written, every_rank)
         return [_use(owner, entry) for *owner, listing in owners for entry in self._twinned(listing, written, sample)]
 
-    def uses(self, run: str, written: bool, every_rank: bool, first: Collection[str] = ()) -> list[Use]:
-        query = f"SELECT position, {_VERSION} FROM entries CROSS JOIN versions v ON key = version WHERE listing = ?"
-        owners = self._owners(run, written, every_rank, first)
-        return [_use(owner, entry) for *owner, listing in owners for entry in self.db.execute(query, [listing])]
+    def uses(
+        self, run: str, written: bool, every_rank: bool, first: Collection[str] = (), abridged: Collection[int] = ()
+    ) -> list[Use]:
+        """Of the `abridged` listings, only one file."""
+        query = f"""SELECT position, {_VERSION} FROM entries CROSS JOIN versions v ON key = version
+            WHERE listing = ? LIMIT iif(?, 1, -1)"""
+        return [
+            _use(owner, entry)
+            for *owner, listing in self._owners(run, written, every_rank, first)
+            for entry in self.db.execute(query, (listing, listing in abridged))
+        ]
 
-    def count_uses(self, run: str, written: bool) -> int:
-        """Files that several ranks used alike count once."""
-        query = f"SELECT total(files) FROM (SELECT DISTINCT listing, files {_USES_OF_RUN})"
-        return int(self.db.execute(query, (run, written)).fetchone()[0])
+    def listings(self, run: str, written: bool) -> dict[int, int]:
+        """How many files each holds."""
+        return dict(self.db.execute(f"SELECT listing, files {_USES_OF_RUN}", (run, written)))
 
     def first_uses(self, run: str, written: bool, uri: str, most: int) -> list[Use]:
         """Of one file, or of about this many in a folder. Superseded ones are left out."""

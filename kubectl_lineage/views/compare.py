@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import starmap, zip_longest
 from typing import Any
 
-from kubectl_lineage.answers.comparison import Comparison
+from kubectl_lineage.answers.comparison import Comparison, verdict_of
 from kubectl_lineage.answers.differences import CATEGORIES, Difference
 from kubectl_lineage.answers.facts import gaps_of
 from kubectl_lineage.model import FileUse
@@ -55,6 +55,17 @@ def comparison_data(index: Index, top: Comparison) -> dict[str, Any]:
     found = top.cause()
     cause = found and {"runs": [found[0].a.id, found[0].b.id], **difference_data(found[1])}
     return {"cause": cause, **level(top), "gaps": gaps_data(gaps_of(index.store, rows.values()))}
+
+
+def content_lines(content: list[Difference], raw: str) -> list[str]:
+    """For two files of which one is raw data."""
+    table = [*text.table(["NAME", "A", "B"], map(_row, content)), ""] if content else []
+    verdict = f"{verdict_of(content).capitalize()}: content"
+    return [*table, verdict, f"No recorded run wrote {raw}, so nothing else can be compared."]
+
+
+def content_data(content: list[Difference]) -> dict[str, Any]:
+    return {"cause": None, "summary": {"data": verdict_of(content)}, "differences": list(map(difference_data, content))}
 
 
 def difference_data(difference: Difference) -> dict[str, Any]:

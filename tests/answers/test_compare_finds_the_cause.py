@@ -63,3 +63,19 @@ def test_the_address_of_a_peer_is_no_likely_cause(history):
         for n in "12"
     )
     assert [it["name"] for it in history.plugin.json("compare", a, b)["differences"]] == ["RATE", "--master-addr"]
+
+
+def test_files_of_one_run_and_raw_files_are_compared_by_content(history):
+    raw = [file("/data/raw-1", "1"), file("/data/raw-2", "2"), file("/data/raw-3", None)]
+    history.add("train", raw, [file("/data/early.pt", "early"), file("/data/late.pt", "late")])
+    assert history.plugin.json("compare", "early.pt", "late.pt")["summary"]["outputs"] == "different"
+    for other, verdict in [("raw-2", "Different"), ("raw-3", "Unknown"), (history.download("copy", "1"), "Same")]:
+        assert f"{verdict}: content" in history.plugin("compare", "raw-1", other).stdout
+
+
+def test_one_changed_file_is_found_in_a_large_data_set(history):
+    images = [file(f"/data/images/{number:04}.jpg", str(number)) for number in range(6000)]
+    first = history.add("train", tasks=[pod("a", images, rank=0), pod("b", images[2000:2010], rank=1)])
+    images[4321] = file("/data/images/4321.jpg", "relabelled")
+    second = history.add("train", tasks=[pod("c", images, rank=0), pod("d", rank=1)])
+    assert [it["name"] for it in history.plugin.json("compare", first, second)["differences"]] == [images[4321].uri]

@@ -1,3 +1,5 @@
+import itertools
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -136,20 +138,58 @@ def test_writers_that_cannot_be_told_apart_are_all_named(history):
 
 
 places = st.sets(st.sampled_from("abcd"), max_size=2)
+# A copier writes what it read. A steady program writes the same bytes whenever it reads the same.
+programs = st.tuples(st.sampled_from(["copier", "steady", "random"]), places, places)
 
 
-@settings(max_examples=30)
-@given(st.lists(st.tuples(places, places), min_size=1, max_size=8))
+@settings(max_examples=60)
+@given(st.lists(programs, min_size=1, max_size=9))
 def test_traces_agree_with_a_simulated_disk(tmp_path_factory, programs):
     history = History(Plugin(tmp_path_factory.mktemp("disk")))
-    disk, ancestors = {name: (name, None) for name in "abcd"}, {}
-    for number, (reads, writes) in enumerate(programs):
-        inputs = [file(f"/data/{name}", disk[name][0]) for name in sorted(reads)]
-        run = history.add("job", inputs, [file(f"/data/{name}", f"{name}{number}") for name in sorted(writes)])
-        ancestors[run] = {run}.union(*(ancestors.get(disk[name][1], ()) for name in reads))
-        disk |= {name: (f"{name}{number}", run) for name in writes}
+    disk = {name: (name, None, set()) for name in "abcd"}  # Content, writer, and every run that had a part in it.
+    ancestors, edges = {}, set()
+    for number, (kind, reads, writes) in enumerate(programs):
+        read = {name: disk[name] for name in sorted(reads)}
+        seen = [word for word, _, _ in read.values()]
+        made = [digest(f"{name}{seen}{number if kind == 'random' else ''}") for name in sorted(writes)]
+        written = {
+            name: (word, None, set().union(*(it[2] for it in read.values() if it[0] == word or word not in seen)))
+            for name, word in zip(sorted(writes), seen if kind == "copier" else made, strict=False)
+        }
+        run = history.add("job", *([file(f"/data/{n}", it[0]) for n, it in side.items()] for side in (read, written)))
+        ancestors[run] = {run}.union(*(it[2] for it in read.values()))
+        edges |= {(writer, run, f"pvc://data/{name}") for name, (_, writer, _) in read.items() if writer}
+        disk |= {name: (word, run, {run, *sources}) for name, (word, _, sources) in written.items()}
+
     linker = Linker(Index(history.store))
-    for run in ancestors:
-        up, down = (Lineage(linker, Target(run, run), down, None, Budget()).steps.keys() for down in (False, True))
-        assert up == ancestors[run]
-        assert down == {other for other in ancestors if run in ancestors[other]}
+    for run, down in itertools.product(ancestors, (False, True)):
+        expected = {other for other in ancestors if run in ancestors[other]} if down else ancestors[run]
+        exact, *rough = (
+            Lineage(linker, Target(run, run), down, None, budget)
+            for budget in (Budget(), Budget(files=0), Budget(crowd=1))
+        )
+        assert exact.steps.keys() == expected
+        assert all(lineage.steps.keys() >= expected for lineage in rough)
+        for lineage in (exact, *rough):
+            assert {(link.write.run, link.read.run, link.read.file.uri) for link in lineage.links} <= edges
+
+
+def test_a_sample_of_a_large_output_leads_to_the_reader_of_any_part(history):
+    shards = [file(f"/data/shards/{number:04}", str(number)) for number in range(3100)]
+    prepare = history.add("prepare", [], shards)
+    readers = [history.add("train", part, []) for part in (shards, shards[5:6], shards[1:])]
+    copies = [file(f"/data/copies/{number}", str(number)) for number in (7, 8)]
+    readers += [history.add("copy", shards[7:9], copies), history.add("train", copies[1:], [])]
+    said = history.plugin("trace", prepare, "--down").stdout
+    assert all(reader in said for reader in readers)
+
+
+def test_a_crowd_of_readers_is_folded_but_none_is_left_out(history):
+    shared, shards = file("/data/shared", "shared"), [file(f"/data/shards/{n}", str(n)) for n in range(40)]
+    with history.store.transaction():
+        runs = [history.add("train", [shared], shards * (number == 0)) for number in range(501)]
+    runs.append(history.add("evaluate", shards, []))
+    folded, whole = (history.plugin.json("trace", "--down", shared.uri, *flags) for flags in ([], ["--all"]))
+    assert {item["id"] for item in folded["items"]} == {item["id"] for item in whole["items"]} == set(runs)
+    assert {(edge["from"], edge["to"]) for edge in folded["edges"]} == {(runs[0], runs[-1])}
+    assert len(folded["edges"]) < len(whole["edges"]) == 40
