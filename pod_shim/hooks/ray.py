@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import sys
 
-from pod_shim.hooks import note, set_scope, when_imported
+from pod_shim.hooks import UNRECORDED_SCOPE, note, set_scope, when_imported
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +21,12 @@ _LONGEST_NAME = 200
 
 
 def install() -> None:
-    if any(argument.startswith("--raylet-name") for argument in getattr(sys, "argv", ())):  # Only workers run tasks.
+    arguments = getattr(sys, "argv", [""])
+    if arguments[0].endswith("/runtime_env/agent/main.py"):
+        # It unpacks the job's code and installs its packages, which are no outputs of the job.
+        set_scope(UNRECORDED_SCOPE, whole_process=True)
+    elif any(argument.startswith("--raylet-name") for argument in arguments):  # Only workers run tasks.
+        set_scope("", whole_process=True)
         when_imported("ray", _patch)
 
 

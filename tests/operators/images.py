@@ -18,6 +18,12 @@ RAY_VARIABLES = (
     "RAY_AUTH_MODE=disabled",
     "AWS_EC2_METADATA_DISABLED=true",
     "PIP_NO_INDEX=1",
+    # Ray gives up on its own processes if they start slowly, as they do on a busy machine.
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S=240",
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT=240",
+    "RAY_agent_register_timeout_ms=240000",
+    "RAY_worker_register_timeout_seconds=240",
+    "RAY_health_check_failure_threshold=60",
 )
 
 

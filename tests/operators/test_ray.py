@@ -22,11 +22,18 @@ from tests.operators.workloads import (
 )
 from tests.support.cluster import eventually
 from tests.support.minio import running_minio
+from tests.support.plugin import files
 
 RAY = ("rayjobs.ray.io", "rayclusters.ray.io")
 # Each of these calls is named after the file it reads and writes.
 CALLS = ("copy", "in_child_process", "in_thread", "in_native_library", "generator", "stream")
 OVERLAPPING_CALLS = ("threaded-a", "threaded-b", "async-a", "async-b")
+WHEEL = {
+    "from_pip.py": "WORD = 'hello, '",
+    "from_pip-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: from-pip\nVersion: 1\n",
+    "from_pip-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    "from_pip-1.dist-info/RECORD": "",
+}
 
 
 @pytest.fixture
@@ -36,7 +43,9 @@ def rayjob(namespace, operators, tmp_path):
 
     def group(name, cpus):
         parameters = {"num-cpus": str(cpus), "object-store-memory": "80000000"}
-        return {"rayStartParams": parameters, "template": template(container(name, None, image=image))}
+        main = container(name, None, image=image, resources={"requests": {"cpu": "300m"}})
+        pod = template(main, terminationGracePeriodSeconds=1)
+        return {"rayStartParams": parameters, "template": pod}
 
     workers = {"groupName": "workers", "replicas": 1, "minReplicas": 1, "maxReplicas": 1, **group("ray-worker", 1)}
     cluster = {"headGroupSpec": group("ray-head", 0), "workerGroupSpecs": [workers]}
@@ -53,8 +62,8 @@ def test_each_call_that_touches_data_is_a_child_task_while_the_cluster_lives_on(
     namespace, rayjob, klineage, new_machine
 ):
     inputs = (*CALLS, *OVERLAPPING_CALLS, "in_native_pool", "partial", "retried", "constructor", "driver")
-    files = {f"in/{name}": f"text of {name}\n" for name in inputs}
-    folder = namespace.claim("data", files | {"job.py": (PROGRAMS / "ray_calls.py").read_text()})
+    texts = {f"in/{name}": f"text of {name}\n" for name in inputs}
+    folder = namespace.claim("data", texts | {"job.py": (PROGRAMS / "ray_calls.py").read_text()})
 
     klineage("apply", "-f", "-", stdin=rayjob(entrypoint="python /data/job.py /data"))
 
@@ -64,7 +73,8 @@ def test_each_call_that_touches_data_is_a_child_task_while_the_cluster_lives_on(
         [
             *((name, [f"in/{name}"], [f"out/{name}"]) for name in CALLS + OVERLAPPING_CALLS),
             ("in_native_pool", ["in/in_native_pool"], ["out/in_native_pool0"]),
-            ("flaky", ["in/partial"], ["out/partial"]),
+            ("flaky", ["in/partial", "job.py"], ["out/partial"]),  # Python reads the source to show a traceback.
+            ("Async.fail", ["job.py"], []),
             ("flaky", ["in/retried"], ["out/retried"]),
             ("Threaded.__init__", ["in/constructor"], ["out/constructor"]),
             ("again", ["out/copy"], []),
@@ -76,7 +86,7 @@ def test_each_call_that_touches_data_is_a_child_task_while_the_cluster_lives_on(
     (head,) = (task for task in record["tasks"] if task["container"] == "ray-head" and not task["parent"])
     assert (names(head, "inputs"), names(head, "outputs")) == (["in/driver", "job.py"], ["out/driver"])
     uses = [use["uri"] for task in record["tasks"] for use in task["inputs"] + task["outputs"]]
-    assert [uri for uri in uses if not uri.startswith("pvc://data/")] == []
+    assert {uri for uri in uses if not uri.startswith("pvc://data/")} <= {"file:///home/ray/ray_bootstrap_config.yaml"}
     assert [pod["status"]["phase"] for pod in namespace.get("pods", "-l", "ray.io/cluster")["items"]] == ["Running"] * 2
     elsewhere = new_machine()
     elsewhere("attach", "rayjob/train")
@@ -90,31 +100,29 @@ def minio(cluster):
         yield server
 
 
-def wheel_in_base64():
+def put_archive(namespace, path, files):
     content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as wheel:
-        wheel.writestr("from_pip.py", "WORD = 'hello, '")
-        wheel.writestr("from_pip-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: from-pip\nVersion: 1\n")
-        wheel.writestr("from_pip-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        wheel.writestr("from_pip-1.dist-info/RECORD", "")
-    return base64.b64encode(content.getvalue()).decode()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    namespace.on_node("sh", "-c", f"base64 -d >{path}", stdin=base64.b64encode(content.getvalue()).decode())
 
 
 def test_the_runtime_environment_is_untouched_and_deleted_pods_lose_nothing(namespace, rayjob, klineage, minio):
-    files = {
-        "job.py": (PROGRAMS / "ray_environment.py").read_text(),
-        "modules/from_pythonpath.py": "import os\nWORD = 'world'\ndef set_up(): os.environ['SETUP_HOOK_RAN'] = 'yes'",
-    }
-    folder = namespace.claim("data", files)
-    namespace.on_node("sh", "-c", f"base64 -d >{folder}/from_pip-1-py3-none-any.whl", stdin=wheel_in_base64())
+    module = "import os\nWORD = 'world'\ndef set_up(): os.environ['SETUP_HOOK_RAN'] = 'yes'"
+    folder = namespace.claim("data", {"modules/from_pythonpath.py": module})
+    program = (PROGRAMS / "ray_environment.py").read_text()
+    put_archive(namespace, f"{folder}/code.zip", {"code/job.py": program, "code/unused.txt": "never read"})
+    put_archive(namespace, f"{folder}/from_pip-1-py3-none-any.whl", WHEEL)
     environment = {
+        "working_dir": "file:///data/code.zip",
         "pip": ["/data/from_pip-1-py3-none-any.whl"],
         "worker_process_setup_hook": "from_pythonpath.set_up",
         "env_vars": {"PYTHONPATH": "/data/modules", "BUCKET": namespace.name, **minio.env},
     }
     spec = {"runtimeEnvYAML": json.dumps(environment), "shutdownAfterJobFinishes": True}
 
-    klineage("apply", "-f", "-", stdin=rayjob(entrypoint="python /data/job.py", **spec))
+    klineage("apply", "-f", "-", stdin=rayjob(entrypoint="python job.py", **spec))
 
     record = klineage.json("show", "rayjob/train")
     assert_complete(record)
@@ -124,7 +132,11 @@ def test_the_runtime_environment_is_untouched_and_deleted_pods_lose_nothing(name
     assert [(use["path"], use["sha256"]) for use in tasks["save"]["outputs"]] == [
         ("/data/greeting", sha256("hello, world"))
     ]
-    assert not [use for task in record["tasks"] for use in task["inputs"] + task["outputs"] if "/ray/" in use["uri"]]
+    assert set(files(record, "outputs")) == {greeting, "/data/greeting"}
+    unpacked = [
+        (path.rpartition("/")[2], use["sha256"]) for path, use in files(record, "inputs").items() if "/tmp/" in path
+    ]
+    assert unpacked == [("job.py", sha256(program))]
     eventually(lambda: not namespace.get("pods", "-l", "ray.io/cluster")["items"])
 
 

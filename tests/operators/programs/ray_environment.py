@@ -12,7 +12,7 @@ def fetch():
     import from_pythonpath
 
     assert os.environ["SETUP_HOOK_RAN"] == "yes"
-    assert os.environ["PYTHONPATH"].startswith("/data/modules")
+    assert "/data/modules" in os.environ["PYTHONPATH"].split(":") and ".lineage" not in os.environ["PYTHONPATH"]
     client = boto3.client("s3")
     assert client.meta.endpoint_url == os.environ["AWS_ENDPOINT_URL"]
     client.create_bucket(Bucket=os.environ["BUCKET"])

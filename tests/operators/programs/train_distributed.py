@@ -11,6 +11,7 @@ rank = distributed.get_rank()
 lines = Path(f"shard-{rank}.csv").read_text().splitlines()
 rows = torch.tensor([[float(cell) for cell in line.split(",")] for line in lines])
 model = torch.nn.Linear(1, 1, bias=False)
+distributed.broadcast(model.weight.data, 0)
 for _ in range(30):
     model.zero_grad()
     torch.nn.functional.mse_loss(model(rows[:, :1]), rows[:, 1:]).backward()
