@@ -75,15 +75,12 @@ class Ingest:
         if self._unopened_frames and not self._staging.streams:
             raise wrong_key(self._unopened_frames)
 
-    def pods(self, run: Run) -> set[str]:
-        """The UIDs of the run's pods that frames or earlier attaches tell of."""
-        with self._lock:
-            stored = {pod for pod, owner in self._store.runs_by_pod(run.label).items() if owner == run.id}
-            return stored | {stream.task[0] for stream in self._own_streams(run)}
-
     def missing_pods(self, run: Run, ran: int, seen: set[str]) -> list[Gap]:
         """A gap if fewer pods than `ran` are `seen` in the cluster or told of by frames or earlier attaches."""
-        self._pods_missing = max(ran - len(seen | self.pods(run)), 0)
+        with self._lock:
+            stored = {pod for pod, owner in self._store.runs_by_pod(run.label).items() if owner == run.id}
+            told = {stream.task[0] for stream in self._own_streams(run)}
+        self._pods_missing = max(ran - len(seen | stored | told), 0)
         return pods_missing(self._pods_missing)
 
     def progress(self, task: TaskKey) -> tuple[int, int]:

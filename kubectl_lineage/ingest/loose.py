@@ -62,19 +62,18 @@ class LooseFrames:
             raise wrong_key(self.unopened)
         if self._db.execute("SELECT count(*) FROM pods").fetchone()[0] > MAX_PODS:
             raise LineageError(f"these frames are of more than {MAX_PODS:,} pods", "Ingest fewer at a time.")
-        saved = []
-        for run, pods in self._runs(store, cluster):
-            # What the cluster showed to be complete is closed: a log can hold frames that its pod forged.
-            row, ledger = store.run_row(run.id), stored_ledger(store, run.id)
-            is_closed = row and row.complete and ledger and ledger.skeleton.ended
-            ingest = Ingest(store, run, mount_map=mount_map)
-            for pod in () if is_closed else pods:
-                for (plain,) in self._db.execute(
-                    "SELECT plain FROM frames WHERE label = ? AND pod = ?", (run.label, pod)
-                ):
-                    ingest.add_opened(plain)
-            saved.append(ingest.finish(run, coverage=max(pods.values())))
-        return saved
+        with store.transaction():  # Another command may be sorting other frames of the same pods.
+            return [self._save_run(store, run, pods, mount_map) for run, pods in self._runs(store, cluster)]
+
+    def _save_run(self, store: Store, run: Run, pods: dict[str, Coverage], mount_map: Sequence[tuple[str, str]]) -> Run:
+        # What the cluster showed to be complete is closed: a log can hold frames that its pod forged.
+        row, ledger = store.run_row(run.id), stored_ledger(store, run.id)
+        is_closed = row and row.complete and ledger and ledger.skeleton.ended
+        ingest = Ingest(store, run, mount_map=mount_map)
+        for pod in () if is_closed else pods:
+            for (plain,) in self._db.execute("SELECT plain FROM frames WHERE label = ? AND pod = ?", (run.label, pod)):
+                ingest.add_opened(plain)
+        return ingest.finish(run, coverage=max(pods.values()))
 
     def _note_start(self, frame: Frame) -> None:
         starts = [record for record in frame.records if type(record) is dict and record.get("t") == "start"]
