@@ -54,21 +54,21 @@ unsigned long stat_field(long pid, enum stat_field field) {
   return number(text, 10);
 }
 
-// Linux drops the signals that PID 1 neither catches nor blocks. /proc shows those that a process waits for as
-// unblocked, until it runs again, so we also ask where it sleeps. If the kernel will not say, the signal goes.
+// Linux drops the signals that PID 1 neither catches nor waits for. A process that runs gets a few more looks: it may
+// block a signal only around a fork, and /proc hides a wait that has just ended. If the kernel will not say, it goes.
 bool pid_1_would_get(long pid, int signal) {
   if (signal == SIGKILL || signal == SIGSTOP) return false;
   char text[2048];
-  bool asleep = false;
+  bool asleep = false, blocked = false;
   for (int tries = 0; tries < 10; tries++) {
     process_file(pid, "/status", text, sizeof text);
-    const char *blocked = find(text, "SigBlk:\t"), *caught = find(text, "SigCgt:\t");
-    if (!blocked || !caught || signal == SIGCONT) return true;
-    if ((number(blocked + 8, 16) | number(caught + 8, 16)) >> (signal - 1) & 1) return true;
-    if (pid == SYS(gettid)) return false;
+    const char *mask = find(text, "SigBlk:\t"), *caught = find(text, "SigCgt:\t");
+    if (!mask || !caught || signal == SIGCONT || number(caught + 8, 16) >> (signal - 1) & 1) return true;
+    blocked = number(mask + 8, 16) >> (signal - 1) & 1;
     asleep = find(text, "State:\tS");
+    if (pid == SYS(gettid) || (asleep && blocked)) return blocked;
     if (asleep && length(process_file(pid, "/wchan", text, sizeof text)) > 1) return find(text, "sigtimedwait");
     SYS(nanosleep, &(struct timespec){.tv_nsec = 10000000});
   }
-  return asleep;
+  return asleep || blocked;
 }
