@@ -39,6 +39,7 @@ class RecorderConfig(NamedTuple):
     log_budget: int = 4 << 20
     deadline: float = 0  # The manifest's activeDeadlineSeconds, if any.
     tasks: int = 0  # How many containers must exit 0 for the workload to succeed; 0 where that is unsure.
+    no_retries: bool = False  # Whether a pod that fails is never replaced.
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     secret_paths: tuple[str, ...] = ()  # Mounted Secrets: never hashed or listed, whatever `include` says.

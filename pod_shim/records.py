@@ -24,7 +24,8 @@ class Start(TypedDict):
     environment: dict[str, str]
     cwd: str
     mounts: list[tuple[str, str]]
-    tasks: int  # As in RecorderConfig.
+    tasks: int  # As in RecorderConfig, as is the next.
+    no_retries: bool
 
 
 class Environment(TypedDict):

@@ -23,6 +23,7 @@ from kubectl_lineage.store import Store
 from kubectl_lineage.views.text import note, warn
 from pod_shim.frames import Source
 from pod_shim.masking import mask_arguments, mask_environment
+from pod_shim.secret_variables import without_secret_variables
 
 if TYPE_CHECKING:
     from kubectl_lineage.ingest import Ingest
@@ -83,11 +84,12 @@ class _Recording:
                 self._shim = LocalShim(settings.recorder_config(label), Source(label, uid, "local", None, 0, label))
         except (LineageError, OSError) as error:
             obstacle = f"the recorder could not start: {error}"
-        host, masked = os.uname().nodename, mask_arguments(words)
+        shown_words, self._shown_environment = without_secret_variables(words, self._environment)
+        host, masked = os.uname().nodename, mask_arguments(shown_words)
         self._task = Task(task_id(uid, "local", None, 0), host, uid, "local", node=host, command=masked)
         self._task.working_directory = os.getcwd()
         workload = Workload("Local", "", name or _name_of(masked), uid=uid)
-        origin = current_origin(["kubectl", "lineage", *sys.argv[1:]])
+        origin = current_origin(without_secret_variables(["kubectl", "lineage", *sys.argv[1:]], self._environment)[0])
         self._run = Run(run_id(label, uid), label, workload, origin=origin, tasks=[self._task])
         if obstacle:
             warn(f"{obstacle}; the command runs untraced")
@@ -135,7 +137,7 @@ class _Recording:
         try:
             from kubectl_lineage.ingest import Ingest
 
-            self._task.environment = mask_environment(self._environment)
+            self._task.environment = mask_environment(self._shown_environment)
             ingest = Ingest(self._store, self._run, mount_map=self._settings.mount_map)
             for frame in frames:
                 ingest.add_opened(frame)

@@ -72,6 +72,12 @@ def test_death_by_a_signal_is_recorded_and_repeated(lineage, fatal):
     assert (recorded.record["status"], recorded.record["tasks"][0]["exitCode"]) == ("Failed", 128 + fatal)
 
 
+def test_flags_after_the_command_are_its_own_and_a_secrets_value_is_hidden(lineage):
+    key = "9f8e7d6c5b4a39281706"
+    assert lineage("run", "echo", "--name", key, env={"WANDB_API_KEY": key}).stdout == f"--name {key}\n"
+    assert key not in lineage("show", "-o", "json").stdout
+
+
 def test_the_shells_redirections_are_recorded(lineage):
     (lineage.cwd / "in").write_text("b\na\n")
     subprocess.run(["sh", "-c", "kubectl-lineage run -- sort <in >out"], cwd=lineage.cwd, env=lineage.env, check=True)
