@@ -48,7 +48,8 @@ class LooseFrames:
             pod = source.label, source.pod_uid
             self._db.execute("INSERT INTO frames VALUES (?, ?, ?)", (*pod, plain))
             self._db.execute(
-                "INSERT INTO pods VALUES (?, ?, NULL, NULL, ?) ON CONFLICT (label, pod) DO UPDATE SET coverage = max(coverage, excluded.coverage)",
+                "INSERT INTO pods VALUES (?, ?, NULL, NULL, ?) "
+                "ON CONFLICT (label, pod) DO UPDATE SET coverage = max(coverage, excluded.coverage)",
                 (*pod, coverage),
             )
             query = "SELECT 1 FROM pods WHERE label = ? AND pod = ? AND workload IS NULL"

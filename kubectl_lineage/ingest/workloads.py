@@ -63,7 +63,9 @@ def infer_outcome(run: Run, attempts: list[Attempt], coverage: int) -> None:
     last: dict[tuple[object, ...], Task] = {}
     for task in sorted(tasks, key=lambda task: task.started or 0):
         last[task.pod.rpartition("-")[0] or task.pod, task.container, task.rank] = task
-    succeeded = {(task.pod_uid, task.container) for task in tasks if task.exit_code == 0}
+    ends = {(task.pod_uid, task.container): task.exit_code for task in sorted(tasks, key=lambda task: task.attempt)}
+    spoilt = {pod for (pod, _), code in ends.items() if code != 0}  # The init containers of these count for nothing.
+    succeeded = [pod for pod, _ in ends if pod not in spoilt]
     codes = [task.exit_code for task in last.values()]
     if expected and len(succeeded) >= expected:
         run.status = "Succeeded"

@@ -37,7 +37,7 @@ from kubectl_lineage.manifest.pods import (
     opts_out,
 )
 from kubectl_lineage.manifest.proxy import is_proxy
-from kubectl_lineage.manifest.success import tasks_to_succeed
+from kubectl_lineage.manifest.success import never_retries, tasks_to_succeed
 from pod_shim.layout import CONFIG_VARIABLE, RecorderConfig
 
 _DEADLINES = ("spec", "spec.runPolicy", "spec.jobTemplate.spec")
@@ -91,6 +91,7 @@ def _instrument(kind: Kind, workload: Object, injection: Injection, notices: lis
             workload=description(workload),
             deadline=earliest([find(workload, f"{path}.activeDeadlineSeconds") for path in _DEADLINES]),
             tasks=tasks_to_succeed(kind, workload),
+            no_retries=never_retries(kind, workload),
         )
         injection = replace(injection, config=config)
     if kind is TRAIN_JOB:

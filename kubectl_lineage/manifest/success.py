@@ -22,6 +22,13 @@ def tasks_to_succeed(kind: Kind, workload: Object) -> int:
     return total
 
 
+def never_retries(kind: Kind, workload: Object) -> bool:
+    """Whether success shows that no pod failed and was replaced."""
+    spec = mapping_at(workload, "spec.jobTemplate.spec" if kind is CRON_JOB else "spec")
+    excuses = spec.get("podFailurePolicy") or spec.get("backoffLimitPerIndex")
+    return kind is POD or (kind in (JOB, CRON_JOB) and spec.get("backoffLimit") == 0 and not excuses)
+
+
 def _groups(kind: Kind, workload: Object) -> list[tuple[int | None, Object]]:
     """Each pod template, after the number of its pods that must succeed."""
     spec = mapping_at(workload, "spec.jobTemplate.spec" if kind is CRON_JOB else "spec")

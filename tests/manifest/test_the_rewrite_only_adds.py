@@ -129,6 +129,12 @@ def test_the_recorder_learns_how_many_tasks_make_a_success_where_that_is_certain
     assert config_of(template["spec"]["containers"][0]).tasks == tasks
 
 
+def test_the_recorder_learns_whether_failed_pods_are_replaced():
+    specs = [{"backoffLimit": 0}, {"backoffLimit": 1}, {"backoffLimit": 0, "podFailurePolicy": {"rules": []}}]
+    pods = [rewrite(job("a", "", **spec), INJECTION).rewritten["spec"]["template"]["spec"] for spec in specs]
+    assert [config_of(pod["containers"][0]).no_retries for pod in pods] == [True, False, False]
+
+
 def test_tasks_are_counted_over_the_roles_of_a_distributed_workload():
     def tasks(name, **spec):
         kind = kind_named(name)

@@ -83,6 +83,14 @@ def test_one_pod_of_two_does_not_make_a_workload_succeed(keyed):
     assert [ingested("p"), ingested("q")] == [[("Unknown", False)], [("Succeeded", True)]]
 
 
+def test_init_containers_of_failed_pods_do_not_add_up_to_a_success(store):
+    def attempt(pod, at):
+        init = frames(start(at, tasks=2, pod=f"train-{pod}"), end(0), pod=pod, container="init")
+        return init + frames(start(at + 1, tasks=2, pod=f"train-{pod}"), end(1), pod=pod)
+
+    assert [each.status for each in loose(store, attempt("p", 0) + attempt("q", 5))] == ["Failed"]
+
+
 def test_saved_logs_cannot_vouch_for_a_workload_that_replaces_failed_pods(keyed):
     keyed("ingest", "-", stdin=LOG.decode())
     record = keyed.json("show")
