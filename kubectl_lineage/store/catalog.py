@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+from pathlib import Path
 from typing import NamedTuple
 
 from kubectl_lineage.errors import LineageError
@@ -56,7 +57,7 @@ def match_runs(db: sqlite3.Connection, reference: str, namespace: str | None = N
     return list(dict.fromkeys([*by_id, *latest.values()]))
 
 
-def find_run(db: sqlite3.Connection, reference: str | None, namespace: str | None = None) -> RunRow:
+def find_run(db: sqlite3.Connection, folder: Path, reference: str | None, namespace: str | None = None) -> RunRow:
     if reference is None:
         found = list_runs(db, "namespace = coalesce(?, namespace)", namespace and storable(namespace), limit=1)
     else:
@@ -69,7 +70,9 @@ def find_run(db: sqlite3.Connection, reference: str | None, namespace: str | Non
         raise LineageError(f'"{reference}" matches {len(found)} runs:{candidates}{more}', "Name one by its ID.")
     where = f" in namespace {namespace}" * bool(namespace)
     if reference is None:
-        raise LineageError(f"no runs are recorded{where}", 'Record one with "kubectl lineage apply -f FILE" or "run".')
+        # The store follows the git root, so this may not be the one that was meant.
+        hint = 'Record one with "kubectl lineage apply -f FILE", or fetch some with "kubectl lineage attach --all".'
+        raise LineageError(f"no runs are recorded{where} in {folder}", hint)
     from difflib import get_close_matches
 
     names = {row.workload for row in list_runs(db)} - {reference}

@@ -49,7 +49,7 @@ class Store:
 
     def find_run(self, reference: str | None = None, namespace: str | None = None) -> str:
         """The ID of the run that an ID prefix or `job/train` means, or of the latest."""
-        return catalog.find_run(self.db, reference, namespace).id
+        return catalog.find_run(self.db, self.folder, reference, namespace).id
 
     def run_row(self, run_id: str) -> RunRow | None:
         return next(iter(catalog.list_runs(self.db, "id = ?", run_id)), None)

@@ -107,7 +107,7 @@ def test_a_reference_that_fits_no_run_or_several_is_explained(lineage, three_run
 def test_asking_makes_no_store(lineage):
     listed = lineage("runs")
     assert listed.stdout == "" and "No runs" in listed.stderr
-    assert "no runs" in lineage("show", code=1).stderr
+    assert f"no runs are recorded in {lineage.store}" in lineage("show", code=1).stderr
     assert not lineage.store.exists()
 
 
