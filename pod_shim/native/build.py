@@ -11,7 +11,7 @@ from pod_shim.native import BUILT, MACHINES
 
 C_SOURCES = {
     "boot": ["boot", "init", "container", "endpoint", "processes"],
-    "probe": ["probe", "names", "changes", "journal", "libraries", "files", "exec", "signals", "processes"],
+    "probe": ["probe", "names", "changes", "closes", "journal", "libraries", "files", "exec", "signals", "processes"],
 }
 # Callers may pass NULL whatever libc's headers promise, and a cancelled thread unwinds through our wrappers.
 C_FLAGS = (

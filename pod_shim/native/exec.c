@@ -78,6 +78,7 @@ static bool inspect_on_path(text name) {
 }
 
 static struct injection injection(bool remove_probe, strings env, char scope_variable[96]) {
+  count_child();
   if (SYS(faccessat, AT_FDCWD, own_path(), R_OK)) {  // The loader would complain.
     note_text(UNTRACED, "", "chroot");
     remove_probe = true;

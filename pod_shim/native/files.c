@@ -50,6 +50,7 @@ WITH_64(WRAP_CREATE, mkostemps)
 
 WRAP(int, close, (int fd)) {
   note_close(fd);
+  note_last_close(fd);
   __attribute__((musttail)) return NEXT(close)(fd);
 }
 

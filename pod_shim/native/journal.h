@@ -29,7 +29,7 @@ struct header {
   _Atomic uint64_t stand_in;   // The process that would have been PID 1, if the init took that place.
 };
 
-enum kind { PENDING, NOTHING, READ, WRITE, MAP, RENAME, LINK, REMOVE, TOUCH, NOTE, UNTRACED, MOVED };
+enum kind { PENDING, NOTHING, READ, WRITE, MAP, RENAME, LINK, REMOVE, TOUCH, NOTE, UNTRACED, MOVED, CLOSED };
 enum { EMPTIED = 1, READABLE = 2, UNREAD = 4, PLANNED = 8 };  // Flags of WRITE.
 enum { DIRECTORY = 1, EXCHANGE = 2, SPECIAL = 4 };            // Flags of RENAME.
 enum { LINKED = 16 };                                         // The file has other names too.

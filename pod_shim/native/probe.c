@@ -23,8 +23,8 @@ void set_scope(const char *text, bool whole_process) {
 static void note_redirections(void) {
   struct stat output, errors;
   note_descriptor(0, READ, 0);
-  if (!SYS(fstat, 1, &output) && !SYS(fstat, 2, &errors) && output.st_ino != errors.st_ino)
-    note_descriptor(1, WRITE, output.st_size ? 0 : EMPTIED);
+  if (!SYS(fstat, 1, &output) && !SYS(fstat, 2, &errors) && output.st_ino != errors.st_ino && !output.st_size)
+    note_descriptor(1, WRITE, EMPTIED);
 }
 
 // Scripts build on these variables, as in PYTHONPATH=${PYTHONPATH:-/app}. Their children get ours back from exec.
@@ -119,6 +119,11 @@ void note_descriptor(int fd, enum kind kind, int flags) {
   if (journal() && is_named_file(fd, &status)) note_file(fd, NULL, &status, kind, flags);
 }
 
+void note_status(enum kind kind, const struct stat *status) {
+  struct entry *entry = journal() ? draft("", "", status, 0) : NULL;
+  if (entry) commit(entry, kind);
+}
+
 void note_close(int fd) {
   if ((unsigned)fd >= COUNT(new_names) || !new_names[fd]) return;
   note_descriptor(fd, MOVED, 0);
@@ -161,6 +166,7 @@ int note_open(int fd, const char *path, int flags, bool created) {
     note_file(fd, path, &status, WRITE, write_flags(flags, created) | unread);
   else
     note_file(fd, path, &status, READ, 0);
+  set_sole_writer(fd, flags & (O_ACCMODE | O_TRUNC) || created ? &status : NULL);
   if (!(flags & O_EXCL) && fd < (int)COUNT(new_names) && new_names[fd]) new_names[fd] = 0;
   return fd;
 }

@@ -57,6 +57,7 @@ void set_scope(const char *text, bool whole_process);
 void note_text(enum kind, const char *text, const char *detail);
 bool would_create(int folder, const char *path, int flags);
 int note_open(int fd, const char *path, int flags, bool created);  // `path` is optional, and from the working folder.
+void note_status(enum kind, const struct stat *);
 void note_close(int fd);
 void note_descriptor(int fd, enum kind, int flags);
 void note_path(int folder, const char *path, enum kind, int flags);
@@ -71,6 +72,11 @@ struct change {
 };
 struct change begin_change(enum kind, int folder, const char *path, bool follow, int to_folder, const char *to);
 long end_change(struct change, enum kind, int flags, long result);
+
+// closes.c
+void set_sole_writer(int fd, const struct stat *);  // NULL if it is none.
+void count_child(void);
+void note_last_close(int fd);
 
 // exec.c
 long traced_execveat(int folder, const char *path, char *const *argv, char *const *env, int flags);

@@ -66,6 +66,7 @@ class Container:
             "cwd": os.getcwd(),
             "mounts": list(config.mounts),
             "tasks": config.tasks,
+            "no_retries": config.no_retries,
         }
         self.journals = journals_so_far(name)
         index = self.environment.get("JOB_COMPLETION_INDEX", "")

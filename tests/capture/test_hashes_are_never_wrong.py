@@ -91,6 +91,28 @@ def test_what_someone_else_wrote_is_not_our_output(lineage):
     assert hashes(recorded.inputs) == {"shared": sha256("theirs")}
 
 
+def test_a_write_by_someone_else_just_after_ours_is_not_hashed_as_ours(lineage):
+    steps = """
+import time
+open("shared", "w").write("ours")
+with open("copied", "w") as file:
+    copy = os.dup(file.fileno())
+os.write(copy, b"ours")
+with open("inherited", "wb", buffering=0) as file:
+    if not os.fork():
+        time.sleep(0.1), file.write(b"ours"), os._exit(0)
+os.wait()
+print(flush=True); input()
+"""
+    with lineage.start("run", "--", sys.executable, "-c", HOLD_RECORDER + steps, stdin=-1) as process:
+        process.stdout.readline()
+        (lineage.cwd / "shared").write_text("OURS")
+        process.communicate("\n")
+    outputs = read_record(lineage).outputs
+    assert hashes(outputs) == {"shared": None, "copied": sha256("ours"), "inherited": sha256("ours")}
+    assert outputs["shared"]["size"] == 4
+
+
 def test_renames_that_bypass_libc_are_followed(lineage, tmp_path):
     source = """
     #include <fcntl.h>

@@ -1,0 +1,47 @@
+// Notes how a file was when its last writer closed it, so that what another pod writes next is not taken for ours.
+// A close is the last only if the descriptor was never copied, within the process or to a child.
+#include "probe.h"
+
+#include <stdio.h>
+
+static uint32_t sole_writers[4096];  // By descriptor: its inode and the count of children when it was opened.
+static _Atomic uint32_t children;
+
+static uint32_t mark(const struct stat *status) { return (status->st_ino * 2654435761 + children) << 1 | 1; }
+
+void set_sole_writer(int fd, const struct stat *status) {
+  if ((unsigned)fd < COUNT(sole_writers) && (status || sole_writers[fd])) sole_writers[fd] = status ? mark(status) : 0;
+}
+
+void count_child(void) { children++; }
+
+void note_last_close(int fd) {
+  struct stat status;
+  if ((unsigned)fd >= COUNT(sole_writers) || !sole_writers[fd]) return;
+  if (!SYS(fstat, fd, &status) && sole_writers[fd] == mark(&status)) note_status(CLOSED, &status);
+  sole_writers[fd] = 0;
+}
+
+WRAP(int, fclose, (FILE *stream)) {
+  if (stream && journal()) {
+    if (stream->_IO_write_ptr == stream->_IO_write_base) note_last_close(stream->_fileno);
+    set_sole_writer(stream->_fileno, NULL);
+  }
+  __attribute__((musttail)) return NEXT(fclose)(stream);
+}
+
+#define WRAP_COPY(name, copies)                                                     \
+  WRAP(int, name, (int fd, int second, long third)) {                               \
+    if (copies) set_sole_writer(fd, NULL);                                          \
+    __attribute__((musttail)) return (NEXT(name) ?: NEXT(fcntl))(fd, second, third); \
+  }
+WRAP_COPY(fcntl, second == F_DUPFD || second == F_DUPFD_CLOEXEC)
+WRAP_COPY(fcntl64, second == F_DUPFD || second == F_DUPFD_CLOEXEC)  // Before glibc 2.28 there is only fcntl.
+WRAP_COPY(dup, true)
+WRAP_COPY(dup2, true)
+WRAP_COPY(dup3, true)
+
+WRAP(int, fork, (void)) {
+  count_child();
+  __attribute__((musttail)) return NEXT(fork)();
+}
