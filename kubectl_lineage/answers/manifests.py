@@ -64,13 +64,17 @@ def _pin(run: Run, image: str, container: object) -> str | None:
     return next((task.image_digest for task in reversed(tasks) if task.image_digest), None)
 
 
+def repeat_name(name: str, suffix: str) -> str:
+    return f"{re.sub(r'-again-[0-9a-f]{5}$', '', name)[:_LONGEST_NAME].rstrip('-.')}-again-{suffix}"
+
+
 def resubmission(run: Run, manifest: str, suffix: str, ask: Ask) -> Object:
     """The workload under a new name, with its secrets back. It has no namespace."""
     workload: Object = unshared(workload_object(manifest))
     kind, old_name = kind_of(workload), name_of(workload)
     if kind is CRON_JOB:  # One firing is repeated, not the schedule.
         workload = {"apiVersion": JOB.api_version, "kind": JOB.kind, **mapping_at(workload, "spec.jobTemplate")}
-    name = f"{re.sub(r'-again-[0-9a-f]{5}$', '', old_name)[:_LONGEST_NAME].rstrip('-.')}-again-{suffix}"
+    name = repeat_name(old_name, suffix)
     annotations = mapping_at(workload, "metadata.annotations")
     annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
     metadata = {"name": name, "labels": mapping_at(workload, "metadata.labels"), "annotations": annotations}
@@ -95,8 +99,9 @@ def resubmission(run: Run, manifest: str, suffix: str, ask: Ask) -> Object:
 
 def unmask(value: str, label: str, ask: Ask) -> str:
     def secret(match: re.Match[str]) -> str:
-        before = value[: match.start()].rpartition("\n")[2][-40:].strip()
-        return ask(f"{before}{MASK}" if before else label)
+        before = value[: match.start()].rpartition("\n")[2][-40:].lstrip()
+        after = value[match.end() :].partition("\n")[0][:20].rstrip()
+        return ask(f"{before}{MASK}{after}" if before else label)
 
     return _MASKED.sub(secret, value)
 

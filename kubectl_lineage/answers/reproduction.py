@@ -82,4 +82,6 @@ def steps(lineage: Lineage) -> list[Step]:
 def results(original: Run, repeat: Run) -> Iterator[tuple[Result, FileUse | None, FileUse | None]]:
     for before, after in differences.pairs(last_outputs(original), last_outputs(repeat)):
         difference = differences.of_pair(before, after)
-        yield _RESULTS[difference.state] if difference else "identical", before, after
+        result = _RESULTS[difference.state] if difference else "identical"
+        is_unseen = (not after and not repeat.complete) or (not before and not original.complete)
+        yield "unknown" if is_unseen else result, before, after

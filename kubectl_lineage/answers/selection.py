@@ -9,6 +9,7 @@ from kubectl_lineage.answers.facts import version_of
 from kubectl_lineage.answers.lineage import Lineage
 from kubectl_lineage.model import FileUse
 from kubectl_lineage.store import catalog
+from kubectl_lineage.store.folding import Line
 from kubectl_lineage.store.links import Use
 
 MOST_FILES = 20_000  # A graph of more is drawn from the folders that the store has summed up.
@@ -16,7 +17,7 @@ MOST_FILES = 20_000  # A graph of more is drawn from the folders that the store 
 
 class Selection:
     def __init__(self, linker: Linker, lineages: Sequence[Lineage], namespace: str | None, limit: int) -> None:
-        self.index, self.lineages = linker.index, lineages
+        self.linker, self.index, self.lineages = linker, linker.index, lineages
         self.run = lineages[0].target.run if lineages else None
         self.versions = lineages[0].target.versions if lineages else []
         if lineages:
@@ -28,7 +29,11 @@ class Selection:
         self.is_summed = sum(row.inputs + row.outputs for row in self.runs) > MOST_FILES or any(
             it.is_sampled(run) for it in lineages for run in it.steps
         )
-        self.links = [link for it in lineages for link in it.links] if lineages else self._all_links(linker)
+        self.links = [link for it in lineages for link in it.links] if lineages else self._all_links()
+        self.most_members = 8 if self.is_summed and len(self.runs) > 100 else 24  # Files in an opened box.
+        self.first_reads: dict[str, dict[Line, list[Use]]] = {}
+        if self.is_summed:
+            self._link_first_reads()
         # The target's readers read what its writers wrote, unless those came later.
         first = [use for it in lineages for use in it.first]
         self.links += linker.links_to([use for use in first if use.side == "inputs"])
@@ -58,9 +63,20 @@ class Selection:
         needed = self._needed.get((run, written), {})
         return [*needed.values(), *(use for use in uses if use.side != "superseded" and use.key not in needed)]
 
-    def _all_links(self, linker: Linker) -> list[Link]:
+    def first_uses(self, run: str, written: bool, line: Line) -> list[Use]:
+        return self.index.first_uses(run, written, line.uri, self.most_members)
+
+    def _link_first_reads(self) -> None:
+        """A sample of the links does not tell which of the files that are shown are raw data."""
+        for row in self.runs:
+            lines = self.index.store.overview(row.id)["inputs"] if self.is_shown(row.id, written=False) else []
+            self.first_reads[row.id] = {line: self.first_uses(row.id, False, line) for line in lines}
+        reads = [read for lines in self.first_reads.values() for reads in lines.values() for read in reads]
+        self.links += self.linker.links_to(reads)
+
+    def _all_links(self) -> list[Link]:
         """Found from whichever side has fewer files."""
         written = sum(row.outputs for row in self.runs) < sum(row.inputs for row in self.runs)
         uses = [use for row in self.runs for use in self.index.joinable(row.id, written, True, self.is_summed)]
         reads = self.index.reads_like([use.file for use in uses], None)[0] if written else uses
-        return linker.links_to(reads)
+        return self.linker.links_to(reads)

@@ -56,6 +56,9 @@ def command(
             warnings.append(f"Not drawn: {text.count(selection.left_out, 'older run')}. Raise --limit to see more.")
             text.warn(warnings[-1])
         graph = build_graph(selection, f"Lineage of {word or 'all runs'}", warnings)
-    print_lines(
-        [html_page(graph)] if form == "html" else diagrams.dot(graph) if form == "dot" else diagrams.mermaid(graph)
-    )
+    if form == "html":
+        print_lines([html_page(graph)])
+    else:
+        print_lines(diagrams.dot(graph) if form == "dot" else diagrams.mermaid(graph))
+    if form == "mermaid" and len(graph.edges) > diagrams.MERMAID_EDGES:
+        text.warn(f"Mermaid draws at most {diagrams.MERMAID_EDGES} edges by default; use -o html, --depth or --limit")

@@ -143,7 +143,8 @@ def _prepare(step: Step, suffix: str, kubectl: KubectlArguments, settings: Setti
         named = zip(task.command, manifests.labels_of(task.command, "command"), strict=True)
         words = [manifests.unmask(word, label, ask) for word, label in named]
         variables = {name: manifests.unmask(value, name, ask) for name, value in step.variables().items()}
-        return functools.partial(_run_here, words, variables, task.working_directory or ".", settings)
+        name = manifests.repeat_name(step.run.workload.name, suffix)
+        return functools.partial(_run_here, name, words, variables, task.working_directory or ".", settings)
     workload = manifests.resubmission(step.run, step.manifest or "", suffix, ask)
     namespace = Flag("namespace", kubectl.last("namespace") or step.run.workload.namespace)
     return functools.partial(
@@ -160,14 +161,14 @@ def _submit(manifest: str, kubectl: KubectlArguments, settings: Settings) -> Run
     return runs[0]
 
 
-def _run_here(words: list[str], variables: dict[str, str], folder: str, settings: Settings) -> Run:
+def _run_here(name: str, words: list[str], variables: dict[str, str], folder: str, settings: Settings) -> Run:
     from kubectl_lineage.cli.run import record_command
 
     environment, start = dict(os.environ), os.getcwd()
     os.environ.update(variables, KUBECTL_LINEAGE_STORE=str(store_directory()), PWD=folder)
     os.chdir(folder)
     try:
-        return record_command(words, settings)
+        return record_command(words, settings, name)
     finally:
         os.chdir(start)
         os.environ.clear()

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
-from kubectl_lineage.answers.facts import is_code, scratch_copies, version_of
+from kubectl_lineage.answers.facts import is_code, is_pod_local, scratch_copies, version_of
 from kubectl_lineage.answers.selection import Selection
-from kubectl_lineage.model import FileUse
 from kubectl_lineage.store.folding import Line, shorten
 from kubectl_lineage.store.links import Use
 from kubectl_lineage.views import labels
 
 MOST_BOXES = 6  # For one run's raw inputs, or its outputs.
-MOST_MEMBERS = 24  # Files or tasks in an opened box. One more box stands for the rest.
 
 
 class Group(NamedTuple):
@@ -24,46 +23,48 @@ class Group(NamedTuple):
 
 def outputs(selection: Selection, run: str) -> list[Group]:
     if selection.is_summed:
-        return _summed(selection, run, True, selection.index.store.overview(run)["outputs"])
-    writes = selection.uses(run, written=True)
-    is_scratch = scratch_copies(write.file for write in writes)
-    return _folded([write for write in writes if write.key in selection.sources or not is_scratch(write.file)])
-
-
-def raw_inputs(
-    selection: Selection, run: str, made: list[tuple[FileUse, str]], totals: Mapping[str, int]
-) -> Iterator[tuple[str, Group]]:
-    """Boxes of code and of data. `made` has the inputs that come from another box, and `totals` each box's files."""
-    known = {version_of(file) for file, _ in made}
-    if selection.is_summed:
+        needed = selection.needed(run, written=True)
         lines = [
             line
-            for line in selection.index.store.overview(run)["inputs"]
-            if sum(totals[box] for box in {box for file, box in made if labels.holds(line, file)}) < line.files
+            for line in _shortened(selection.index.store.overview(run)["outputs"])
+            if selection.is_shown(run, written=True) or any(labels.holds(line, use.file) for use in needed)
         ]
-        for uses, whole in _summed(selection, run, False, lines):
-            if raw := [use for use in uses if whole or version_of(use.file) not in known]:
-                yield "code" if all(is_code(use.file.uri) for use in raw) else "data", Group(raw, whole)
+        first = (use for line in lines for use in selection.first_uses(run, True, line))
+        return _by_line([*needed, *first], lines, is_sample=True)
+    writes = selection.uses(run, written=True)
+    is_kept_elsewhere = scratch_copies(write.file for write in writes)
+
+    def is_scratch(write: Use) -> bool:
+        is_download = is_pod_local(write.file) and selection.linker.is_only_a_copy(write)
+        return write.key not in selection.sources and (is_download or is_kept_elsewhere(write.file))
+
+    return _folded([write for write in writes if not is_scratch(write)])
+
+
+def raw_inputs(selection: Selection, run: str, made: Container[object]) -> Iterator[tuple[str, Group]]:
+    """Boxes of code and of data. `made` holds the versions that come from another box."""
+
+    def raw(reads: Iterable[Use]) -> list[Use]:
+        return [read for read in reads if version_of(read.file) not in made]
+
+    if selection.is_summed:
+        lines = {line: reads for line, first in selection.first_reads[run].items() if (reads := raw(first))}
+        shown = chain(raw(selection.needed(run, written=False)), *lines.values())
+        for group in _by_line(list(shown), _shortened(list(lines)), is_sample=True):
+            yield "code" if all(is_code(use.file.uri) for use in group.uses) else "data", group
         return
-    raw = [read for read in selection.uses(run, written=False) if version_of(read.file) not in known]
-    if code := [read for read in raw if is_code(read.file.uri)]:
+    reads = raw(selection.uses(run, written=False))
+    if code := [read for read in reads if is_code(read.file.uri)]:
         yield "code", Group(code)
-    yield from (("data", group) for group in _folded([read for read in raw if not is_code(read.file.uri)]))
+    yield from (("data", group) for group in _folded([read for read in reads if not is_code(read.file.uri)]))
+
+
+def _shortened(lines: list[Line]) -> list[Line]:
+    return shorten(lines, MOST_BOXES) if len(lines) > MOST_BOXES else lines
 
 
 def _folded(uses: list[Use]) -> list[Group]:
     return _by_line(uses, labels.folded((use.file for use in uses), MOST_BOXES), is_sample=False)
-
-
-def _summed(selection: Selection, run: str, written: bool, lines: list[Line]) -> list[Group]:
-    needed = selection.needed(run, written)
-    shown = [
-        line
-        for line in (shorten(lines, MOST_BOXES) if lines else ())
-        if selection.is_shown(run, written) or any(labels.holds(line, use.file) for use in needed)
-    ]
-    first = (use for line in shown for use in selection.index.first_uses(run, written, line.uri, MOST_MEMBERS))
-    return _by_line([*needed, *first], shown, is_sample=True)
 
 
 def _by_line(uses: list[Use], lines: list[Line], is_sample: bool) -> list[Group]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from kubectl_lineage.views.graph import Graph
 
+MERMAID_EDGES = 500
 _COLOURS = {"run": ("#e8effc", "#2a62d4"), "data": ("#e6f4ef", "#13805f"), "code": ("#f2ecf9", "#8550c4")}
 _WARNING = "#9a5b00"
 

@@ -13,9 +13,10 @@ from kubectl_lineage.model import FileUse, Run, Task
 from kubectl_lineage.store.catalog import RunRow
 from kubectl_lineage.store.links import Use
 from kubectl_lineage.views import boxes, labels, text
-from kubectl_lineage.views.boxes import MOST_BOXES, MOST_MEMBERS, Group
+from kubectl_lineage.views.boxes import MOST_BOXES, Group
 from kubectl_lineage.views.text import printable
 
+_MOST_TASKS = 24  # In an opened box. One more box stands for the rest.
 _LONGEST_FACT = 2000
 
 
@@ -80,14 +81,14 @@ class _Builder:
                 node = self._add_files("data", group)
                 self._connect(node, group.uses)
                 written |= dict.fromkeys((write.key for write in group.uses), node)
-        made: dict[str, list[tuple[FileUse, str]]] = defaultdict(list)  # By run: a file that it read, and its box.
+        made: dict[str, set[object]] = defaultdict(set)
         for write, read, by in selection.links:
             if write.key in written and read.run in self.run_nodes:
-                made[read.run].append((read.file, written[write.key].id))
+                made[read.run].add(version_of(read.file))
                 self._connect(written[write.key], [read._replace(file=write.file)])
                 self.evidence[written[write.key].id, self.run_nodes[read.run].id].add(labels.EVIDENCE[by])
         for row in selection.runs:
-            for kind, group in boxes.raw_inputs(selection, row.id, made[row.id], self.totals):
+            for kind, group in boxes.raw_inputs(selection, row.id, made[row.id]):
                 content = group.whole, frozenset(version_of(use.file) for use in group.uses)
                 if content not in self.raw_nodes:
                     self.raw_nodes[content] = self._add_files(kind, group)
@@ -102,11 +103,10 @@ class _Builder:
             read, held = len(set[int]().union(*by_task.values())), self.totals.get(source, 0)
             label = ", ".join([f"{read:,} of {held:,} files"] * (read < held and not self.selection.is_summed) + proofs)
             # Where files were summed up, the box that stands for the rest is joined too.
-            end = source if source in self.totals else sink
-            rest = [MOST_MEMBERS] * (self.selection.is_summed and self.totals.get(end, 0) > MOST_MEMBERS)
-            parts = [
-                (task, sorted({min(it, MOST_MEMBERS) for it in (*files, *rest)})) for task, files in by_task.items()
-            ]
+            box = source if source in self.totals else sink
+            most = min(self.selection.most_members, len(self.file_places.get(box, ())))
+            rest = [most] * (self.selection.is_summed and self.totals.get(box, 0) > most)
+            parts = [(task, sorted({min(it, most) for it in (*files, *rest)})) for task, files in by_task.items()]
             edges.append(Edge(source, sink, label, any("URI" in proof for proof in proofs), parts))
         return edges
 
@@ -131,8 +131,8 @@ class _Builder:
         node.target = row.id == self.selection.run
         node.gaps = list(map(printable, labels.capped([gap.message for gap in run.gaps], 10)))
         if len(run.tasks) > 1:
-            node.members = [*map(_task_member, run.tasks[:MOST_MEMBERS]), *_rest(len(run.tasks), "more task")]
-        self.task_places |= {(row.id, task.id): min(place, MOST_MEMBERS) for place, task in enumerate(run.tasks)}
+            node.members = [*map(_task_member, run.tasks[:_MOST_TASKS]), *_rest(len(run.tasks) - _MOST_TASKS, "task")]
+        self.task_places |= {(row.id, task.id): min(place, _MOST_TASKS) for place, task in enumerate(run.tasks)}
         self.run_nodes[row.id] = self._add(node)
         for rollup in run.rollups()[:MOST_BOXES]:
             detail = f"{text.count(rollup.files, 'file')}, rolled up"
@@ -152,8 +152,9 @@ class _Builder:
             folder, size = (group.whole.uri, group.whole.size) if group.whole else (folder, _size(files))
             label = printable(labels.short_uri(folder)) if folder.count("/") > 2 else kind
             node = Node(label, f"{text.count(total, 'file')}, {text.size(size)}", kind=kind)
-            node.members = [*(_file_member(file, folder) for file in files[:MOST_MEMBERS]), *_rest(total, "more file")]
-            more = [(printable(file.uri.removeprefix(folder)), _file_detail(file)) for file in files[MOST_MEMBERS:]]
+            members, others = files[: self.selection.most_members], files[self.selection.most_members :]
+            node.members = [*(_file_member(file, folder) for file in members), *_rest(total - len(members), "file")]
+            more = [(printable(file.uri.removeprefix(folder)), _file_detail(file)) for file in others]
             node.files = more + [(f"and {total - len(files):,} more", "")] * (total > len(files))
         node.target = any(map(self.selection.is_target, files))
         self.file_places[self._add(node).id] = {version_of(file): place for place, file in enumerate(files)}
@@ -187,8 +188,8 @@ def _file_detail(file: FileUse) -> str:
     return printable(labels.version_label(file))
 
 
-def _rest(total: int, noun: str) -> list[Member]:
-    return [Member(text.count(total - MOST_MEMBERS, noun), "")] if total > MOST_MEMBERS else []
+def _rest(number: int, noun: str) -> list[Member]:
+    return [Member(text.count(number, f"more {noun}"), "")] if number > 0 else []
 
 
 def _facts(**facts: object) -> dict[str, str]:

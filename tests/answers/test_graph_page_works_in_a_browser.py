@@ -114,3 +114,20 @@ def test_graphviz_draws_names_as_they_are(pipeline, lineage):
     svg = subprocess.check_output(["dot", "-Tsvg"], input=lineage("graph", "-o", "dot").stdout, text=True)
     texts = [text.strip() for text in ElementTree.fromstring(svg).itertext()]
     assert "pvc:/" + HOSTILE in texts and "job/unrelated" in texts
+
+
+def test_a_graph_of_very_many_files_has_the_same_shape(history):
+    shards = [file(f"/data/clean/{number:05}", str(number)) for number in range(11_000)]
+    model = [file("/data/out/config", "config"), file("/data/out/model", "model")]
+    history.add("prepare", [file("/data/raw", "raw")], shards)
+    history.add("train", [*shards, file("/data/train.py", "code")], model)
+    history.add("evaluate", model, [])
+    for target in ([], ["job/evaluate"]):
+        drawn = history.plugin("graph", *target).stdout
+        names = dict(re.findall(r'(n\d+)[(\[]"(?:pvc://data/|job/)([^<]*)', drawn))
+        arrows = sorted(f"{names[a]} {names[b]}" for a, b in re.findall(r"(n\d+) -->.* (n\d+)", drawn))
+        assert len(names) == 8 and "11,000 files" in drawn
+        assert ", ".join(arrows) == (
+            "clean/ train, out/config evaluate, out/model evaluate, prepare clean/, raw prepare, "
+            "train out/config, train out/model, train.py train"
+        )

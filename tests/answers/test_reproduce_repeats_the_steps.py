@@ -81,6 +81,7 @@ def test_local_runs_are_repeated_only_with_consent_and_their_secrets(lineage):
 
     repeat = lineage("reproduce", "model", "--run", stdin=f"y\n{TOKEN}\n")
     assert results(repeat.stdout) == {"clean": "identical", "model": "identical", "log": "different"}
+    assert "-again-" in lineage.json("show")["workload"]["name"]
     lineage("verify")
     (lineage.cwd / "clean").unlink()
     assert "missing" in lineage("verify", code=1).stdout

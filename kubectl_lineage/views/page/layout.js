@@ -84,7 +84,7 @@ function place({ boxes, arrows }) {
   const parts = dagre.graphlib.alg.components(whole).map((keys) => {
     const members = new Set(keys);
     const part = whole.filterNodes((key) => members.has(key));
-    part.setGraph({ rankdir: "LR", nodesep: 18, ranksep: 56, ranker: "tight-tree" });
+    part.setGraph({ rankdir: "LR", nodesep: 18, ranksep: 64, ranker: "tight-tree" });
     dagre.layout(part);
     return part;
   });
@@ -95,7 +95,13 @@ function place({ boxes, arrows }) {
     const { width, height } = part.graph();
     if (left && left + width > Math.sqrt(area * 2)) [left, top] = [0, size.height + SPACING];
     const points = [...part.nodes().map((key) => part.node(key)), ...part.edges().flatMap((e) => part.edge(e).points)];
-    for (const point of points) Object.assign(point, { x: point.x + left, y: point.y + top });
+    // All in a column are as wide as its widest, so no arrow passes behind a box.
+    const columns = new Map();
+    for (const { x, width = 0 } of points) columns.set(x, Math.max(columns.get(x) ?? 0, width));
+    // The layout puts the first of equals at the bottom.
+    for (const point of points) {
+      Object.assign(point, { x: point.x + left, y: top + height - point.y, width: columns.get(point.x) });
+    }
     size.width = Math.max(size.width, left + width);
     size.height = Math.max(size.height, top + height);
     left += width + SPACING;

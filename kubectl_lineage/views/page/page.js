@@ -35,7 +35,8 @@ function drawArrow(arrow) {
   const { from, to } = arrow;
   const side = Math.sign(to.x - from.x);
   // The layout bends an arrow in each column that it crosses, and also in the spaces between, which looks restless.
-  const bends = arrow.points.slice(1, -1).filter((_, index) => index % 2);
+  const crossings = arrow.points.slice(1, -1).filter((_, index) => index % 2);
+  const bends = crossings.flatMap(({ x, y, width }) => [-side, side].map((way) => ({ x: x + (way * width) / 2, y })));
   const points = [{ x: from.x + (side * from.width) / 2, y: from.y }, ...bends, { x: to.x - (side * to.width) / 2, y: to.y }];
   const curves = points.slice(1).map(({ x, y }, index) => {
     const middle = (points[index].x + x) / 2;
