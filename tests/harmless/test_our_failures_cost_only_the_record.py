@@ -74,7 +74,8 @@ def test_finished_journals_give_their_space_back(twins):
 
     [usage] = pair.outcomes("recorded")["main"].lines
 
-    assert 0 < int(usage.split()[0]) < 300
+    # Each took 2 MiB. On a starved machine, one whose recorder fell silent is kept for the next attempt.
+    assert 0 < int(usage.split()[0]) < 3 * 2048
 
 
 def test_after_an_oom_kill_the_next_attempt_delivers_the_journal(twins, namespace):

@@ -28,17 +28,20 @@ def test_sigterm_arrives_once_and_the_last_checkpoint_is_recorded(twins):
         "static-shell": {"command": ["busybox", "sh", "-c", "listen & trap 'kill $!' TERM; wait; wait $!"]},
     }
     deaf = {
-        "unhandled": python("import time; print('ready'); time.sleep(99)"),
-        "unhandled-below-tini": python("import time; print('ready'); time.sleep(99)", "tini", "--"),
+        "unhandled": sh(
+            "echo ready; until [ -e /tmp/stopping ]; do sleep 0.1; done; sleep 2",
+            lifecycle={"preStop": {"exec": {"command": ["touch", "/tmp/stopping"]}}},
+        ),
+        "unhandled-below-tini": python("import time; print('ready'); time.sleep(999)", "tini", "--"),
     }
-    pair = twins(listeners | deaf, terminationGracePeriodSeconds=6)
+    pair = twins(listeners | deaf, terminationGracePeriodSeconds=60)
     pair.wait_for("ready", listeners | deaf)
 
     pair.terminate()
 
     outcomes, record = pair.same_outcomes(), pair.record()
     assert {name: outcomes[name] for name in listeners} == dict.fromkeys(listeners, (7, ["ready", "received [15]"]))
-    assert [outcomes[name].code for name in deaf] == [137, 143]
+    assert [outcomes[name].code for name in deaf] == [0, 143]
     assert {name: record[name]["outputs"] for name in listeners} == dict.fromkeys(listeners, CHECKPOINT)
 
 

@@ -36,7 +36,9 @@ class Twins:
         names = {path: f"volume-{index}" for index, path in enumerate(volumes or {})}
         sources = [{"name": name, **volumes[path]} for path, name in names.items()]
         mounts = [{"name": name, "mountPath": path} for path, name in names.items()]
-        containers = [{"name": name, "image": image, "volumeMounts": mounts, **case} for name, case in cases.items()]
+        # With no request, a container gets almost no CPU on a busy machine.
+        common = {"image": image, "volumeMounts": mounts, "resources": {"requests": {"cpu": "10m"}}}
+        containers = [{"name": name, **common, **case} for name, case in cases.items()]
         pod = {"containers": containers, "volumes": [*sources, *more_volumes], **pod}
         namespace.apply(job("bare", [], pod=pod, backoffLimit=3 * ("restartPolicy" in pod)))
         recorded = job("recorded", [], pod=pod, backoffLimit=3 * ("restartPolicy" in pod))
