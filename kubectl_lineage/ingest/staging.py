@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import sqlite3
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import count
 
-from kubectl_lineage.ingest.checks import Column, Columns, checked_records, is_well_addressed, records_of
+from kubectl_lineage.ingest.checks import Columns, checked_records, is_well_addressed, records_of
 from kubectl_lineage.ingest.streams import Stream, TaskKey, stream_name
 from kubectl_lineage.store.listings import insert_columns, to_blob
 from kubectl_lineage.store.store import SeenIn
@@ -18,10 +18,12 @@ from pod_shim.frames import MAX_UNPACKED, Frame, Source, unpack
 # For all that is not files: streams, Ray tasks, gaps. Enough for about 100,000 Ray tasks.
 MEMORY_BUDGET = 256 << 20
 _STREAM_COST, _SCOPE_COST, _FRAME_COST = 3000, 1500, 100
-# Files count too where they are bulkier than real ones, since they are merged and saved thousands at a time.
-_USUAL_PATH, _USUAL_RANGES, _RANGE_COST = 1024, 2000, 200
-_USUAL_INFLATION = 100  # More than a full frame can reach.
+# What is bulkier than real records counts many times over, since merging and saving it makes copies.
 _COPIES = 8
+_USUAL_INFLATION = 100  # More than a full frame can reach.
+_USUAL_ENVIRONMENT = 2 << 20
+_USUAL_LENGTHS = {"path": (1024, 1), "uri": (1024, 1), "ranges": (2000, 25), "mounts": (100, 500)}  # And unit cost.
+_LONGEST_TEXT = 2000  # Of a Ray task's name or a gap's message.
 
 _FILE_KEY = ("stream", "scope", "side", "version")
 _FILE_COLUMNS = (*_FILE_KEY, "number", "path", "sha256", "size", "modified", "at", "unhashed", "state")
@@ -70,6 +72,7 @@ class Staging:
         self.overflowed = False
         self._keys = count()
         self._memory = 0
+        self._environments: Counter[int] = Counter()  # What each stream's variables have cost.
 
     def add(self, frame: Frame, plain: bytes, seen_in: SeenIn | None) -> None:
         name = stream_name(frame.source, seen_in)
@@ -96,14 +99,13 @@ class Staging:
             if new_scopes := set(columns.get("scope", ())) - stream.scopes:
                 stream.scopes |= new_scopes
                 self._memory += _SCOPE_COST * len(new_scopes)
-            self._memory += _COPIES * _excess(columns.get("path") or columns.get("uri") or [], _USUAL_PATH)
-            self._memory += _RANGE_COST * _excess([*filter(None, columns.get("ranges", ()))], _USUAL_RANGES)
+            self._memory += _COPIES * _excess(columns)
             if kind == "file":
                 self._add_files(stream, frame.number, columns)
             elif kind == "object":
                 self._add_objects(stream, columns)
             else:
-                self._memory += sum(stream.note(frame.number, record) for record in records_of(kind, columns))
+                self._add_notes(stream, frame.number, kind, columns)
 
     def frames(self, streams: list[Stream]) -> Iterator[tuple[SeenIn | None, bytes]]:
         seen_in = {stream.key: stream.seen_in for stream in streams}
@@ -125,6 +127,14 @@ class Staging:
         columns |= {"stream": [stream.key] * rows, "number": [number] * rows, "path": [*map(to_blob, columns["path"])]}
         insert_columns(self.db, _ADD_FILE, [columns[name] for name in _FILE_COLUMNS])
 
+    def _add_notes(self, stream: Stream, number: int, kind: str, columns: Columns) -> None:
+        cut = {name: [text[:_LONGEST_TEXT] for text in columns[name]] for name in columns.keys() & {"name", "message"}}
+        cost = sum(stream.note(number, record) for record in records_of(kind, columns | cut))
+        if kind == "environment":
+            self._environments[stream.key] += cost
+            cost *= _COPIES if self._environments[stream.key] > _USUAL_ENVIRONMENT else 1
+        self._memory += cost
+
     def _add_objects(self, stream: Stream, columns: Columns) -> None:
         for record in records_of("object", columns):
             identity = json.dumps([record["endpoint"], record["etag"], record["version_id"]])
@@ -134,8 +144,13 @@ class Staging:
             )
 
 
-def _excess(values: Column, usual: int) -> int:
-    return sum(max(len(value) - usual, 0) for value in values) if max(map(len, values), default=0) > usual else 0
+def _excess(columns: Columns) -> int:
+    excess = 0
+    for name, (usual, cost) in _USUAL_LENGTHS.items():
+        lengths = [*map(len, filter(None, columns.get(name, ())))]
+        if max(lengths, default=0) > usual:
+            excess += cost * sum(max(length - usual, 0) for length in lengths)
+    return excess
 
 
 def keys_of(streams: list[Stream]) -> str:

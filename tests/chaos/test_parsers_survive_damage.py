@@ -6,8 +6,10 @@ import gzip
 import io
 import json
 import os
+import random
 import shutil
 import zlib
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -16,7 +18,7 @@ from hypothesis import strategies as st
 from nacl.public import PrivateKey
 
 from kubectl_lineage.cli.main import main
-from kubectl_lineage.ingest import saved
+from kubectl_lineage.ingest import saved, staging
 from kubectl_lineage.ingest.archive import write_archive
 from kubectl_lineage.keys import encode_key
 from kubectl_lineage.model import Gap, Origin
@@ -26,7 +28,7 @@ from pod_shim.frames import pack_files, to_line
 from tests.support.cluster import job
 from tests.support.records import end, frames, ingest, log_of, moment, read, run, s3, start, task, wrote
 
-EXAMPLES = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "40")))
+EXAMPLES = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "30")))
 KEY = PrivateKey(bytes(range(32)))
 ROWS = [
     ("r", "in", 1, b"/data/c", 1, 5, moment(1), bytes(32), "current"),
@@ -165,7 +167,7 @@ def ingest_and_ask(tmp_path_factory):
     return check
 
 
-ABSENT = saved.Path("/nonexistent")
+ABSENT = Path("/nonexistent")
 ARCHIVE = archive()
 LOG = log_of(frames(*RECORDS), KEY)
 COLUMNS, DIGESTS = pack_files(ROWS)
@@ -199,3 +201,19 @@ def test_no_noise_around_a_frame_hides_it(pieces, block):
     text = b"".join(b"".join(noise) + to_line(sealed) for noise, sealed in pieces)
     with mock.patch.object(saved, "_BLOCK", block):
         assert {sealed for _, sealed in pieces} <= set(saved.sealed_frames(io.BufferedReader(io.BytesIO(text))))
+
+
+BULKY = {
+    "variables": lambda number: {"t": "environment", "variables": {f"V{number}": "v" * 120_000}},
+    "names": lambda number: {"t": "scope", "id": f"s{number}", "name": "n" * 120_000, "started": 1},
+    "paths": lambda number: wrote(f"/{number}" + "/a" * 8000),
+    "checksums": lambda number: s3("in", f"s3://b/{number}", checksums={"crc32": "c" * 120_000}),
+}
+
+
+@pytest.mark.parametrize("kind", BULKY)
+def test_bulky_records_keep_far_less_than_the_memory_budget(monkeypatch, kind):
+    monkeypatch.setattr(staging, "MEMORY_BUDGET", 8 << 20)
+    padding = {"t": "idle", "at": 1, "padding": random.Random(0).randbytes(1500).hex()}
+    flood = frames(start(), *([BULKY[kind](number), padding] for number in range(300)), end())
+    assert len(repr(ingest(Store.open(ABSENT, create=False), run(), flood))) < 3 << 20

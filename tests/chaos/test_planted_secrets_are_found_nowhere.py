@@ -33,7 +33,7 @@ ARGUMENTS = [
     f"--database=postgresql://user:{secret('Userinfo')}@db/runs",
     f"--data=https://bucket.example/rows?X-Amz-Signature={secret('Presigned')}&part=1",
     *("--header", f"Authorization: Bearer {secret('Header')}", "--config", json.dumps({"secret": secret("Json")})),
-    "--seat=$(LICENCE)",
+    *("--seat=$(LICENCE)", "$(WANDB_API_KEY)"),
 ]
 ENVIRONMENT = {
     "WANDB_API_KEY": secret("Variable"),
@@ -155,7 +155,7 @@ def test_no_log_store_export_page_or_argument_list_holds_one(release, namespace,
         say(klineage, "apply", "-f", url, f"--token={secret('KubectlFlag')}", "--require-complete")
         say(colleague, "attach", "job/train", "job/admitted", "--require-complete")
         local = ["run", "--name=local", "--", "python3", "-c", "open('made', 'w').write('x')", *ARGUMENTS]
-        say(klineage, *local, env=ENVIRONMENT)
+        say(klineage, *local, ENVIRONMENT["WANDB_API_KEY"], env=ENVIRONMENT)
         questions = [
             *(["diff", "-f", name] for name in ("train.yaml", "broken.yaml", url)),
             *(["show", "job/train", form] for form in ("-owide", "-ojson", "-oyaml")),
