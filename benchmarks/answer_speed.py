@@ -19,6 +19,7 @@ QUESTIONS = [
     "trace pvc://data/latest/log.txt",
     "trace --down pvc://data/raw/set-007/",
     f"trace --down {SHARED}",
+    "trace --down pvc://data/raw/",
     "compare job/evaluate-7 job/evaluate-8",
     f"compare {MODEL.format(7)} {MODEL.format(507)}",
 ]
@@ -45,7 +46,8 @@ def main(scratch: Path, big: Path) -> None:
     print(f"| Command, among {RUNS:,} runs | Time | CPU | Memory | Store |\n|---|---|---|---|---|")
     for question in QUESTIONS:
         report(f"`{question}`", big, *question.split())
-    report(f"`trace --down {SHARED} -o json`", big, "trace", "--down", SHARED, "-o", "json", repeats=1)
+    for question in (f"trace --down {SHARED} -o json --depth 1", f"trace --down {SHARED} -o json"):
+        report(f"`{question}`", big, *question.split(), repeats=1)
     page, started = scratch / "page.html", time.perf_counter()
     with page.open("w") as output:
         environment = os.environ | {"KUBECTL_LINEAGE_STORE": str(big)}

@@ -158,8 +158,7 @@ class Lineage:
             versions = targets.with_aliases(self.index, self.target.versions)
             self.first = sorted(self._reads_of(versions), key=lambda read: -read.at)
             for read in self.first:
-                self._reach(read.run, 1, read.at)
-                self._pass_on(read)
+                self._reach_reader(read, 1, is_sample=bool(self.target.whole))
         else:
             self.first = telling_writes(self.linker, self.target)
             last_of_each = {write.run: write for write in reversed(self.first)}
@@ -169,6 +168,8 @@ class Lineage:
                 makers_last = sorted(self.first, key=lambda write: (not self.linker.is_copy(write), write.at))
                 self.first = list({write.file.sha256 or write.key: write for write in makers_last}.values())
             for write in self.first:
+                if self.target.whole:  # The files left out may have been written later.
+                    self._reach(write.run, 1, END_OF_TIME)
                 self._reach_writer(write, 1)
 
     def _reads_of(self, versions: list[FileUse]) -> list[Use]:
@@ -240,10 +241,12 @@ class Lineage:
             write, read, _ = link
             if write.key in writes:
                 self._links[write.key, read.key] = link
-                moment = read.task_started if write.run in sampled else read.at
-                self._reach(read.run, self.steps[write.run].depth + 1, moment)
-                self._pass_on(read)
-                self.steps[read.run].read_a_sample |= write.run in sampled
+                self._reach_reader(read, self.steps[write.run].depth + 1, write.run in sampled)
+
+    def _reach_reader(self, read: Use, depth: int, is_sample: bool) -> None:
+        self._reach(read.run, depth, read.task_started if is_sample else read.at)
+        self._pass_on(read)
+        self.steps[read.run].read_a_sample |= is_sample
 
     def _reach_writer(self, write: Use, depth: int) -> None:
         step = self.steps.setdefault(write.run, Step(depth))

@@ -14,6 +14,7 @@ from kubectl_lineage.answers.facts import is_pod_local
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.model import FileUse
 from kubectl_lineage.store import catalog
+from kubectl_lineage.store.folders import folder_sample, folder_totals
 from kubectl_lineage.store.links import Index, Use
 
 END_OF_TIME = 2**63
@@ -31,6 +32,7 @@ class Target:
     by_content: bool = False  # Else by place, which may have held several versions.
     place: str | None = None  # The URI or prefix that was asked for.
     current: list[FileUse] = field(default_factory=list)  # By place, the last version of each file.
+    whole: tuple[int, int] | None = None  # Files and bytes, if the versions are only a sample of a folder.
 
 
 class NotRecorded(LineageError):
@@ -55,8 +57,10 @@ class RawData(LineageError):
         super().__init__(f"no recorded run wrote {_one_line(target.name)}", hint)
 
 
-def resolve(index: Index, word: str | None, namespace: str | None = None, endpoint: str | None = None) -> Target:
-    """A target that the store knows nothing of has neither a run nor versions."""
+def resolve(
+    index: Index, word: str | None, namespace: str | None = None, endpoint: str | None = None, most: int | None = None
+) -> Target:
+    """A target that the store knows nothing of has neither a run nor versions. Past `most` files, it is a sample."""
     if word is None:
         run = index.store.find_run(None, namespace)
         return Target(run, run)
@@ -70,7 +74,7 @@ def resolve(index: Index, word: str | None, namespace: str | None = None, endpoi
         target.versions = [version for file in target.local for version in recorded_as(index, file)]
         if target.versions or os.path.isfile(word):
             return target
-        if not runs and not (word.startswith("/") and _by_name(index, word, namespace, endpoint).versions):
+        if not runs and not (word.startswith("/") and _by_name(index, word, namespace, endpoint, most).versions):
             return target
     contents = index.with_hash(digits[1]) if digits else []
     candidates = [f"run/{run.id}   {run.workload} in {run.namespace}" for run in runs]
@@ -81,7 +85,7 @@ def resolve(index: Index, word: str | None, namespace: str | None = None, endpoi
         return Target(word, runs[0].id)
     if contents:
         return Target(word, versions=contents, by_content=True)
-    return _by_name(index, word, namespace, endpoint)
+    return _by_name(index, word, namespace, endpoint, most)
 
 
 def _ambiguous(word: str, candidates: list[str], hint: str) -> LineageError:
@@ -95,12 +99,20 @@ def _one_line(name: str) -> str:
     return "\\n".join(name.splitlines())
 
 
-def _by_name(index: Index, word: str, namespace: str | None, endpoint: str | None) -> Target:
+def _by_name(index: Index, word: str, namespace: str | None, endpoint: str | None, most: int | None) -> Target:
+    sampled: dict[str, tuple[int, int]] = {}
+
     def at_or_below(uri: str) -> list[FileUse]:
-        return index.at(uri) or index.below(uri if uri.endswith("/") else f"{uri}/")
+        return index.at(uri) or below(uri, uri if uri.endswith("/") else f"{uri}/")
+
+    def below(place: str, prefix: str) -> list[FileUse]:
+        if most is None or (totals := folder_totals(index.db, prefix))[0] <= most:
+            return index.below(prefix)
+        sampled[place] = totals
+        return index.at_any(folder_sample(index.db, prefix, totals[0]))
 
     if "://" in word:
-        places = {word: at_or_below(word) or index.below(word.removesuffix("*"))}
+        places = {word: at_or_below(word) or below(word, word.removesuffix("*"))}
     elif word.startswith("/"):
         inside = f"{word.rstrip('/')}/"
         places = {
@@ -120,7 +132,8 @@ def _by_name(index: Index, word: str, namespace: str | None, endpoint: str | Non
             use for use in versions if not use.uri.startswith("pvc:") or f"{use.endpoint}".endswith(f"/{namespace}")
         ]
     versions = _on_one_endpoint(word, versions, endpoint)
-    return Target(word, versions=versions, place=place, current=current_versions(index, versions))
+    current = current_versions(index, versions)
+    return Target(word, versions=versions, place=place, current=current, whole=sampled.get(place))
 
 
 def _on_one_endpoint(word: str, versions: list[FileUse], chosen: str | None) -> list[FileUse]:

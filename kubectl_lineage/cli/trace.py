@@ -16,6 +16,7 @@ from kubectl_lineage.views.trace import trace_lines
 
 _SCREEN = Budget(runs=60, links=3000, breadth=12, files=3000, every_rank=False)
 _DATA = Budget(crowd=500)
+_MOST_FILES = 20_000  # In a folder that is followed file by file.
 _LEAST_HEIGHT = 46
 
 
@@ -38,7 +39,7 @@ def command(
     """
     form = choice(output, "", "json", "yaml")
     with open_linker() as linker:
-        target = resolve(linker.index, one_target(words), namespace, endpoint)
+        target = resolve(linker.index, one_target(words), namespace, endpoint, None if unfolded else _MOST_FILES)
         budget = Budget(every_rank=bool(form)) if unfolded else _DATA if form else _SCREEN
         lineage = Lineage(linker, target, down, depth, budget)
         if not (target.run or target.versions or (down and lineage.doubts())):

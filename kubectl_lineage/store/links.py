@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 from kubectl_lineage.model import FileUse, Side, Task
 from kubectl_lineage.store import Store, catalog
 from kubectl_lineage.store.codec import task_from
+from kubectl_lineage.store.folders import AFTER
 from kubectl_lineage.store.listings import file_use, from_blob, to_blob, used_at
 
 _BATCH = 900  # Values in one query.
 # Past this many reads of the same files, each reader is represented by the files that it opened first.
 _MOST_READS = 50_000
-_AFTER = b"\xff"  # Sorts after every name with the same start.
 
 _VERSION = "v.uri, v.sha256, v.size, v.modified, v.etag, v.version_id, v.details"
 _USE = """runs.id, tasks.id, coalesce(tasks.started, runs.moment), coalesce(tasks.finished, runs.finished, runs.moment),
@@ -108,7 +108,7 @@ class Index:
             SELECT position, {_VERSION} FROM entries CROSS JOIN versions v ON key = version
             WHERE listing = ? AND +v.uri BETWEEN ? AND ? LIMIT ?
         """
-        names = to_blob(uri), to_blob(uri) + _AFTER * uri.endswith("/")
+        names = to_blob(uri), to_blob(uri) + AFTER * uri.endswith("/")
         found: dict[int, list[Row]] = {}
         owners = [owner for owner in self._owners(run, written, every_rank=True) if owner[_SIDE] != "superseded"]
         for *_, listing in reversed(owners):
@@ -181,8 +181,11 @@ class Index:
     def at(self, uri: str) -> list[FileUse]:
         return self._versions("v.uri = ?", to_blob(uri))
 
+    def at_any(self, uris: Iterable[bytes]) -> list[FileUse]:
+        return [use for batch in _batches(uris) for use in self._versions(f"v.uri IN ({_marks(batch)})", *batch)]
+
     def below(self, prefix: str) -> list[FileUse]:
-        return self._versions("v.uri BETWEEN ? AND ?", to_blob(prefix), to_blob(prefix) + _AFTER)
+        return self._versions("v.uri BETWEEN ? AND ?", to_blob(prefix), to_blob(prefix) + AFTER)
 
     def ending_with(self, suffix: str) -> list[FileUse]:
         """Reads every name in the store."""
@@ -224,7 +227,7 @@ class Index:
                 SELECT listing FROM versions CROSS JOIN entries ON version = key AND written = 1
                 WHERE uri BETWEEN ? AND ? LIMIT 1000))
         """
-        found = catalog.list_runs(self.db, where, before, to_blob(prefix), to_blob(prefix) + _AFTER, limit=1)
+        found = catalog.list_runs(self.db, where, before, to_blob(prefix), to_blob(prefix) + AFTER, limit=1)
         return next(iter(found), None)
 
     def _owners(self, run: str, written: bool, every_rank: bool, first: Collection[str] = ()) -> list[Row]:
@@ -259,10 +262,17 @@ class Index:
         return self.db.execute(_SAMPLE if sample else _TWINNED, {"listing": listing, "other": not written}).fetchall()
 
     def _batched(self, query: str, values: Iterable[object]) -> Iterator[Row]:
-        values = list(values)
-        for start in range(0, len(values), _BATCH):
-            batch = values[start : start + _BATCH]
-            yield from self.db.execute(query.format(",".join("?" * len(batch))), batch)
+        for batch in _batches(values):
+            yield from self.db.execute(query.format(_marks(batch)), batch)
+
+
+def _batches(values: Iterable[object]) -> Iterator[list[object]]:
+    values = list(values)
+    return (values[start : start + _BATCH] for start in range(0, len(values), _BATCH))
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ",".join("?" * len(values))
 
 
 def _pairs(owners: list[Row], entries: dict[int, dict[int, Row]]) -> int:

@@ -35,6 +35,7 @@ def lineage_data(lineage: Lineage) -> Data:
         "target": lineage.target.name,
         "direction": "down" if lineage.down else "up",
         "complete": not gaps and not doubts,
+        "sampled": bool(lineage.target.whole),
         "items": (_item(lineage, lineage.runs[run]) for run in lineage.steps),
         "edges": map(_edge, lineage.links),
         "targetUses": ({"run": use.run, "task": use.task, **file_data(use.file)} for use in lineage.first),

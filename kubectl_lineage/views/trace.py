@@ -28,6 +28,8 @@ def trace_lines(lineage: Lineage, height: int | None) -> list[str]:
         lines += ["", f"{amount} {'downstream' if lineage.down else 'upstream'}. Show them with --all or -o json."]
     if any(map(lineage.is_at_depth, lineage.steps)):
         lines += ["", f"Not followed beyond --depth {lineage.depth}."]
+    if lineage.target.whole:
+        lines += ["", "Followed through a sample of the folder's files. Use --all to follow each."]
     return lines + notes
 
 
@@ -105,6 +107,8 @@ class _Tree:
     def _title(self) -> str:
         target = self.lineage.target
         files = target.local or target.current or target.versions[:1]
+        if target.whole:
+            return f"{target.name}  {text.count(target.whole[0], 'file')}, {text.size(target.whole[1])}"
         if not files:
             return target.name
         if len(files) > 1 or os.path.isdir(target.name):
@@ -128,6 +132,8 @@ class _Tree:
 
     def _places(self, uses: list[Use]) -> list[str]:
         """Where a run next to the target had it, unless that is the very place that was asked about."""
+        if self.lineage.target.whole:
+            return []
         verb = "read" if self.down else "copied it to" if all(map(self.lineage.linker.is_copy, uses)) else "wrote"
         lasting = [use.file for use in uses if not is_pod_local(use.file)]
         places = [line.uri for line in labels.folded(lasting or (use.file for use in uses), 1)]

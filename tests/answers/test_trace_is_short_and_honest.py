@@ -82,6 +82,19 @@ def test_a_run_with_thousands_of_files_still_leads_to_each_of_its_sources(histor
     assert train in down and "pvc://data/model" in down and fix not in down
 
 
+def test_a_vast_prefix_leads_to_all_that_used_any_of_it(history):
+    images = [file(f"/data/images/{number:05}.jpg", str(number)) for number in range(20_001)]
+    prepare = history.add("prepare", [], images)
+    fixes = [
+        history.add("fix", [], [file("/data/images/0", name), file(f"/data/images/{name}", name)]) for name in "ab"
+    ]
+    readers = {history.add("train", part, []) for part in (images[2000:], [file("/data/a", "a"), images[777]])}
+    history.add("other", [file("/data/images.txt", "list")], [])
+    assert history.traced("pvc://data/images") == {prepare, *fixes}
+    assert history.traced("/data/images", "--down") == readers
+    assert "20,005 files" in history.plugin("trace", "pvc://data/images/", "--down").stdout
+
+
 def test_a_copier_of_a_few_bytes_comes_after_their_maker(history):
     train = history.add("train", [], [file("/data/model", "model", size=5)])
     publish = history.add("publish", [file("/data/model", "model", size=5)], [file("/data/v1", "model", size=5)])
