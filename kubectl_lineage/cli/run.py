@@ -52,8 +52,8 @@ def command(
     foreground.end_as(returncode or INCOMPLETE * (require_complete and not complete))
 
 
-def record_command(words: list[str], settings: Settings) -> Run:
-    recording = _Recording(words, settings, "")
+def record_command(words: list[str], settings: Settings, name: str = "") -> Run:
+    recording = _Recording(words, settings, name)
     recording.execute()
     return recording.save()
 

@@ -133,7 +133,6 @@ class Recorder:
         self._watcher.tend()
         self._workers.start_threads()
         self._notes.tend()
-        self._sender.send_full_frames()
         if not self._watcher.sweeping:
             self._files.outputs.shelve(self._journal.folder)
         return caught_up
@@ -173,7 +172,6 @@ class Recorder:
                 break
             for event in self._journal.read(self._tail, patient=False):
                 self._handle(event)
-            self._sender.send_full_frames()
             self._journal.set(layout.HEARTBEAT, time.time_ns())
         if not self._swept:
             self._watcher.sweep(self._files.outputs)

@@ -50,6 +50,8 @@ class Sender:
             row = (*row[:3], as_mounted(path), *row[4:])
         self._files[version] = row
         self._count(scope, result)
+        if len(self._files) >= 4 * self._rows_a_frame:
+            self._send(whole=False)
 
     def roll_up(self, scope: str, path: bytes, size: int, result: bytes | str) -> None:
         if not self._rollups:
@@ -62,6 +64,8 @@ class Sender:
     def record(self, record: Record) -> None:
         self._records.append(record)
         self._count(record["scope"] if record["t"] == "object" else "", b"")
+        if len(self._records) > 1000:
+            self._send(whole=True)
 
     def expect(self, scope: str) -> None:
         """A record is being put together elsewhere, and will be here before the next flush."""
@@ -72,12 +76,6 @@ class Sender:
         if message not in messages and len(messages) < MAX_GAPS_OF_A_KIND:
             messages.add(message)
             self.record({"t": "gap", "reason": reason, "message": message[:1000]})
-
-    def send_full_frames(self) -> None:
-        if len(self._records) > 1000:
-            self._send(whole=True)
-        elif len(self._files) >= 8 * self._rows_a_frame:
-            self._send(whole=False)
 
     def flush(self, last: Record | None = None) -> None:
         """Sends at least one frame."""

@@ -21,7 +21,6 @@ def sent(rows=(), records=()):
     sender = Sender(SOURCE, frames.extend, MAX_PLAIN, lambda: False)
     for row in rows:
         sender.file(row)
-        sender.send_full_frames()
     for record in records:
         sender.record(record)
     sender.flush({"t": "end", "at": 1, "exit_code": 0})
