@@ -2,7 +2,8 @@
 
 `real` runs an Indexed Job of 64 pods on the test cluster. `stand-in` follows 1,000 pods of a stand-in API, each
 with 20 frames and 200 lines of output. PODS changes either number. A pod has ended when the API says so, which a
-real kubelet does a second or two after its process has exited.
+real kubelet does a second or two after its process has exited. The Job ends a second later still, and the result
+waits for that.
 """
 
 import json
@@ -13,12 +14,14 @@ import sys
 import tempfile
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 from kubectl_lineage.cluster.api import Api, resource_path
 from kubectl_lineage.cluster.arguments import Flag, KubectlArguments
 from kubectl_lineage.cluster.attempts import moment
 from kubectl_lineage.cluster.watching import Watch, in_background
+from kubectl_lineage.manifest.kinds import JOB
 from kubectl_lineage.views.text import table
 from tests.support.cluster import Cluster, Namespace, eventually, job
 from tests.support.plugin import Plugin
@@ -69,7 +72,7 @@ def stand_in(folder, pods):
         last_exit = time.monotonic()
         ended, cpu, memory = measured(process)
         assert len(plugin.json("show")["tasks"]) == pods
-        return "stand-in", pods, api.count("/pods?", "watch"), cpu, memory, f"{ended - last_exit:.2f} s", None
+        return "stand-in", pods, api.count("/pods?", "watch"), cpu, memory, *[f"{ended - last_exit:.2f} s"] * 2, None
 
 
 def real(folder, pods):
@@ -80,23 +83,31 @@ def real(folder, pods):
         manifest = job("train", WORK % pods, claims=["data"], completionMode="Indexed", completions=pods)
         manifest["spec"]["parallelism"] = pods
         (plugin.cwd / "job.json").write_text(json.dumps(manifest))
-        ended_at = {}
+        ended_at, completed_at = {}, []
 
         def note_end(pod):
             if pod["status"]["phase"] == "Succeeded":
                 ended_at.setdefault(pod["metadata"]["uid"], time.monotonic())
 
+        def note_completion(workload):
+            if JOB.outcome(workload):
+                completed_at.append(time.monotonic())
+
         os.environ["PATH"] = namespace.path
         api = Api(KubectlArguments((Flag("kubeconfig", namespace.kubeconfig),)))
-        watch, over = Watch(api, resource_path("v1", "pods", namespace.name), {}, note_end, print), threading.Event()
-        in_background(lambda: watch.run(over))
+        over = threading.Event()
+        for version, plural, note in (("v1", "pods", note_end), ("batch/v1", "jobs", note_completion)):
+            in_background(
+                partial(Watch(api, resource_path(version, plural, namespace.name), {}, note, print).run, over)
+            )
         ended, cpu, memory = measured(start(plugin, "apply", "-f", "job.json"))
         over.set()
         states = [pod["status"]["containerStatuses"][0]["state"] for pod in namespace.get("pods")["items"]]
         last_exit = max(moment(state["terminated"]["finishedAt"]) for state in states) / 1e9 + 0.5  # Cut to seconds.
         after_exit = time.time() - (time.monotonic() - ended) - last_exit
         assert len(plugin.json("show")["tasks"]) == pods
-        return "real", pods, None, cpu, memory, f"{ended - max(ended_at.values()):.2f} s", f"{after_exit:.1f} s"
+        delays = (ended - completed_at[0], ended - max(ended_at.values()), after_exit)
+        return "real", pods, None, cpu, memory, *(f"{delay:.2f} s" for delay in delays)
     finally:
         namespace.delete()
 
@@ -107,5 +118,5 @@ if __name__ == "__main__":
         scenario, pods = {"real": (real, 64), "stand-in": (stand_in, 1000)}[name]
         with tempfile.TemporaryDirectory() as scratch:
             rows.append(scenario(Path(scratch), int(os.environ.get("PODS", pods))))
-    header = ["API", "PODS", "POD WATCHES", "CPU", "PEAK MEMORY", "AFTER LAST POD ENDED", "AFTER ITS PROCESS DID"]
+    header = ["API", "PODS", "POD WATCHES", "CPU", "PEAK MEMORY", "AFTER JOB", "AFTER LAST POD", "AFTER ITS PROCESS"]
     print("\n".join(table(header, rows)))

@@ -17,6 +17,7 @@ from kubectl_lineage.cluster.keyring import sealing_key
 from kubectl_lineage.cluster.targets import find_recorded, finishes, parse_names, runs_of
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.manifest.kinds import CRON_JOB, KINDS, kind_of, label_of, name_of, reference
+from kubectl_lineage.manifest.objects import KEY_SECRET
 from kubectl_lineage.manifest.rewrite import injection_of
 from kubectl_lineage.model import Run
 from kubectl_lineage.settings import Settings
@@ -93,6 +94,7 @@ def _deleted_firings(
     except CollectorError as error:
         warn(f"the deleted Jobs of {target} are left out: {error}")
         return []
+    runs = [recording.with_silent_pods(run) for run in runs]
     for run in runs:
         recording.print_summary(run)
     return runs
@@ -110,13 +112,15 @@ def _check(api: Api, recording: Recording, workload: Object, settings: Settings)
     if needed not in at_hand and (needed or not settings.key_file):
         raise LineageError(
             f"no key at hand opens the record of {reference(workload)}",
-            "Pass the submitter's key with --key-file, or get read access to the namespace's key Secret.",
+            "It is sealed to its submitter's own key: pass that with --key-file."
+            if needed
+            else f"Get read access to the Secret {KEY_SECRET} in its namespace, or pass its key with --key-file.",
         )
 
 
 def _recover(api: Api, recording: Recording, target: Target, settings: Settings) -> list[Run]:
     """The runs of a deleted workload, from the collector or else from the store."""
-    runs = collected_runs(api, recording, target, settings)
+    runs = [recording.with_silent_pods(run) for run in collected_runs(api, recording, target, settings)]
     if not runs:
         rows = match_runs(recording.store.db, target.run_id or str(target), target.namespace)
         stored = [recording.store.load_run(row.id, files=False) for row in rows]

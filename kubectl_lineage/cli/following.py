@@ -20,6 +20,7 @@ from kubectl_lineage.cluster.gaps import CUT_SHORT
 from kubectl_lineage.cluster.keyring import keys_to_try
 from kubectl_lineage.cluster.origins import load_origin
 from kubectl_lineage.cluster.skeleton import failure_reason, new_run
+from kubectl_lineage.cluster.uncounted import pods_in_events
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.ingest import Ingest
 from kubectl_lineage.keys import read_key_file
@@ -78,6 +79,13 @@ class Recording:
         """Stores a run that nobody follows yet, so that it is listed, and its origin outlives the workload."""
         run = replace(new_run(kind, workload, self._api.cluster), status="Pending")
         Ingest(self.store, run).finish(replace(run, origin=self.origins[run.workload.uid]))
+
+    def with_silent_pods(self, run: Run) -> Run:
+        """A pod of a deleted workload that sent the collector nothing may still be known from events."""
+        workload, ingest = run.workload, Ingest(self.store, run)
+        created = pods_in_events(self._api, workload.namespace, workload.uid) if workload.uid else 0
+        gaps = ingest.missing_pods(run, created, set())
+        return ingest.finish(replace(run, tasks=[], gaps=gaps)) if gaps else run
 
     def _start(self, kind: Kind, workload: Object, wait: bool, shown: bool = False) -> Follower:
         run = new_run(kind, workload, self._api.cluster)

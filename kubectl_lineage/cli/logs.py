@@ -32,7 +32,8 @@ def command(
 ) -> None:
     """Print the output of a run's containers, without the recorder's lines.
 
-    Name the run by its ID or workload, or leave it out for the latest. Output is read from the cluster, never stored.
+    Name the run by its ID, workload or pod, or leave it out for the latest.
+    Output is read from the cluster, never stored.
     Each line names its pod and container if there are several, or with -o wide.
 
     \b
@@ -53,16 +54,17 @@ def command(
     if not (kind := kind_of(workload)):
         raise _no_output(store, target, "has no Job yet" if target.workloads else "was not found")
     logs = find_logs(api, kind, workload, container)
+    only_pod = target.name if any(log.pod_name == target.name for log in logs) else None
+    logs = [log for log in logs if only_pod in (None, log.pod_name)]
     with_prefix = form == "wide" or len(logs) > 1
     if follow and not kind.outcome(workload):
-        with_prefix |= may_have_many_pods(kind, workload)
-        follow_logs(
-            api,
-            kind,
-            workload,
-            container,
-            lambda log: print_output(log, read_output(api, log, True, tail), with_prefix),
-        )
+        with_prefix |= not only_pod and may_have_many_pods(kind, workload)
+
+        def show(log: ContainerLog) -> None:
+            if only_pod in (None, log.pod_name):
+                print_output(log, read_output(api, log, True, tail), with_prefix)
+
+        follow_logs(api, kind, workload, container, show)
     elif not logs and container and find_logs(api, kind, workload, None):
         names = sorted({log.attempt.container for log in find_logs(api, kind, workload, None)})
         raise LineageError(f'no container named "{container}" has run', f"Use one of {', '.join(names)}.")

@@ -8,7 +8,7 @@ from kubectl_lineage.cluster.api import Api, Object
 from kubectl_lineage.cluster.arguments import KubectlArguments
 from kubectl_lineage.cluster.targets import find_named, find_recorded, parse_names, typed_name
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.manifest.kinds import KINDS, Kind, find_kind, name_of
+from kubectl_lineage.manifest.kinds import KINDS, POD, Kind, find_kind, name_of
 from kubectl_lineage.store import Store
 from kubectl_lineage.store.catalog import list_runs, match_runs
 
@@ -53,7 +53,7 @@ def targets_of(api: Api, arguments: KubectlArguments, store: Store, namespace: s
             targets.append(_stored(api, store, store.find_run(name)))
         else:
             namesakes = [each for each in find_recorded(api, KINDS, namespace, None) if name_of(each) == name]
-            targets.append(Target(None, api.namespace, name, namesakes))
+            targets.append(Target(None, api.namespace, name, namesakes or find_named(api, POD, namespace, name)))
     return targets
 
 

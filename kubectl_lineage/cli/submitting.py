@@ -29,7 +29,7 @@ from kubectl_lineage.manifest.selectors import matches
 from kubectl_lineage.model import Origin, Run
 from kubectl_lineage.origin import current_origin
 from kubectl_lineage.settings import Settings
-from kubectl_lineage.views.submitted import explain_detaching, print_outcome, print_warnings
+from kubectl_lineage.views.submitted import explain_detaching, explain_immutable, print_outcome, print_warnings
 from kubectl_lineage.views.text import note, warn
 
 _OTHER_APPLY_COMMANDS = {"edit-last-applied", "set-last-applied", "view-last-applied"}
@@ -131,6 +131,7 @@ class _Submitter:
             recording.drop(workload)
         submitted = {plan: live for plan, live in outcome.workloads if not outcome.code or plan.is_new(live)}
         print_outcome(outcome, self._manifests)
+        explain_immutable(outcome)
         print_warnings(submitted if outcome.code else plans)
         for plan, workload in submitted.items():
             try:

@@ -95,10 +95,15 @@ def split(
     pending, ours, flags, words = list(argv), [], [], []
     while pending and pending[0] != "--":
         word = pending[0]
-        if word in our_options:
+        name, _, value = word.partition("=")
+        if name in our_switches and value.lower() in ("true", "false"):  # As kubectl's own switches are written.
+            negated = [opposite] if (opposite := f"--no-{name[2:]}") in our_switches else []
+            ours += [name] if value.lower() == "true" else negated
+            del pending[0]
+        elif word in our_options:
             ours += pending[:2]
             del pending[:2]
-        elif word in our_switches or word.partition("=")[0] in our_options or word[:2] in our_options:
+        elif word in our_switches or name in our_options or word[:2] in our_options:
             ours.append(pending.pop(0))
         elif taken := read_flag(pending, known):
             flags += taken

@@ -13,8 +13,9 @@ from functools import partial
 from kubectl_lineage.cluster import skeleton
 from kubectl_lineage.cluster.api import Api, ApiError, Object, resource_path
 from kubectl_lineage.cluster.collector import CollectorError, find_collector
-from kubectl_lineage.cluster.gaps import CUT_SHORT, attempt_gaps, missing_pods, pods_that_ran, why_not_in_logs
+from kubectl_lineage.cluster.gaps import CUT_SHORT, attempt_gaps, pods_that_ran, why_not_in_logs
 from kubectl_lineage.cluster.tracker import Receiver, TrackedAttempt, Tracker
+from kubectl_lineage.cluster.uncounted import pods_created
 from kubectl_lineage.cluster.waiting import latest_warnings, why_no_pods
 from kubectl_lineage.cluster.watching import Watch, in_background
 from kubectl_lineage.manifest.fields import find
@@ -45,7 +46,7 @@ class Follower:
         echo: Callable[[str, bytes], None] | None,
     ) -> None:
         self.kind, self.workload, self.receiver = kind, workload, receiver
-        self._api, self._wait = api, wait
+        self._api, self._wait, self._first_seen = api, wait, workload
         self._run = skeleton.new_run(kind, workload, api.cluster)
         self._injection = injection_of(workload)
         self._config = self._injection.config if self._injection else RecorderConfig("")
@@ -87,7 +88,9 @@ class Follower:
         finished = skeleton.finish_time(self.workload) if self.kind.outcome(self.workload) else None
         run = replace(self._run, status=self.status, finished=finished, tasks=self.tracker.tasks(), gaps=self._gaps())
         # After an outage, one that ended well and then reached its TTL looks deleted too.
-        if run.status == "Unknown" and self.kind.finishes and {task.exit_code for task in run.tasks} != {0}:
+        may_have_expired = self.kind.deletes_pods(self.workload) and not self._watch.saw_deletion
+        may_have_succeeded = may_have_expired and {task.exit_code for task in run.tasks} == {0}
+        if run.status == "Unknown" and self.kind.finishes and not may_have_succeeded:
             run.gaps.append(CUT_SHORT)
         return run
 
@@ -104,7 +107,7 @@ class Follower:
         seen = {uid for uid, pod in pods if not pod.attempts or any(each.is_task for each in pod.attempts.values())}
         if self._has_ended() and not self.done.is_set():
             gaps.append(Gap("Interrupted", "following was interrupted: attach again for the rest"))
-        gaps += missing_pods(self._pods_that_ran, seen | self.receiver.pods(self._run))
+        gaps += self.receiver.missing_pods(self._run, self._pods_that_ran, seen)
         is_short = gaps or not all(map(self._is_drained, self._traced()))
         return gaps + [gap for gap in self._unseen.values() if is_short or gap.reason == "PodsUnreadable"]
 
@@ -131,7 +134,9 @@ class Follower:
             self._settled.set()
             self._wait_for_logs()
             collect()
-            self._pods_that_ran = pods_that_ran(self._api, self.kind, self.workload)
+            counted = pods_that_ran(self._api, self.kind, self.workload)
+            created = [pod.created for pod in self.tracker.pods().values()]
+            self._pods_that_ran = pods_created(self._api, self._first_seen, self.workload, counted, created)
             if self._injection and not all(map(self._is_drained, self._traced())):
                 self._elsewhere = why_not_in_logs(self._api, self._run.workload.namespace, self._injection)
         except Exception as error:  # For the main thread to report.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from kubectl_lineage.cluster.api import Api, ApiError, resource_path
@@ -21,6 +21,7 @@ _ENDED_COUNTERS = [
     for holder in ("", "replicaStatuses.*.", "replicatedJobsStatus.*.", "jobsStatus.*.")
     for state in ("succeeded", "failed")
 ]
+_START_ERROR = 128  # The exit code that the runtime gives a container that it could not start.
 _ORDERING_FIELDS = ("spec.replicatedJobs.*.dependsOn", "spec.startupPolicy.startupPolicyOrder")
 
 
@@ -39,7 +40,8 @@ def pods_that_ran(api: Api, kind: Kind, workload: Object) -> int:
     # Operators delete the pods that are left when a workload ends, and count none of them.
     planned = _planned_pods(workload) if counted and kind.outcome(workload) else 0
     reasons = find_all(workload, "status.conditions.*.reason")
-    has_run = kind.outcome(workload) == "Succeeded" or "BackoffLimitExceeded" in reasons
+    has_done_work = kind.outcome(workload) == "Succeeded" and find(workload, "spec.completions") != 0
+    has_run = has_done_work or "BackoffLimitExceeded" in reasons
     return max(counted, planned, has_run) + int(restarts)
 
 
@@ -57,12 +59,6 @@ def _planned_pods(workload: Object) -> int:
         if RUN_LABEL in mapping_at(job if "template" in job else group, "template.metadata.labels"):
             planned += group.get("replicas", 0) * min(job.get("parallelism", 1), job.get("completions", 1))
     return planned
-
-
-def missing_pods(ran: int, known: Collection[str]) -> Iterator[Gap]:
-    if (missing := ran - len(known)) > 0:
-        pods = "a pod that ran was" if missing == 1 else f"{missing} pods that ran were"
-        yield Gap("PodsMissing", f"{pods} deleted before the record could be read")
 
 
 def why_not_in_logs(api: Api, namespace: str, injection: Injection) -> Gap | None:
@@ -87,6 +83,8 @@ def attempt_gaps(pod: TrackedPod, attempt: TrackedAttempt, is_drained: bool, els
         yield Gap("NotTraced", f"the container was left alone: {why}", task.id)
     elif is_drained or attempt.notices:
         return
+    elif task.started is None and task.exit_code == _START_ERROR:
+        yield Gap("NotStarted", "its program could not be started; `kubectl describe pod` says why", task.id)
     elif attempt.unreadable:
         yield Gap("LogUnreadable", f"its log cannot be read: {attempt.unreadable}", task.id)
     elif not attempt.ended.is_set():
@@ -98,4 +96,4 @@ def attempt_gaps(pod: TrackedPod, attempt: TrackedAttempt, is_drained: bool, els
             "PodDeleted", f"its pod was deleted before its record was whole. {pod.disruption}".strip(". "), task.id
         )
     elif task.started is None and task.exit_code is None:
-        yield Gap("LogDeleted", "the container has restarted since, and only its last two logs are kept", task.id)
+        yield Gap("LogDeleted", "the container has restarted since, and the node has dropped this log", task.id)

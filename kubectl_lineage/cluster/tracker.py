@@ -18,7 +18,7 @@ from kubectl_lineage.cluster.volumes import Volumes
 from kubectl_lineage.cluster.watching import in_background
 from kubectl_lineage.manifest.fields import find
 from kubectl_lineage.manifest.kinds import Kind
-from kubectl_lineage.model import Run, Task
+from kubectl_lineage.model import Gap, Run, Task
 from pod_shim.frames import MARKER, find_notices, find_sealed
 
 _CATCH_UP_READERS = 16  # For logs that no longer grow. Each that does has a thread of its own.
@@ -31,7 +31,7 @@ class Receiver(Protocol):
     def add(self, sealed: bytes, seen_in: TaskKey | None) -> object: ...
     def drained(self, key: TaskKey, since: int | None) -> bool: ...
     def progress(self, key: TaskKey) -> tuple[int, int]: ...
-    def pods(self, run: Run) -> set[str]: ...
+    def missing_pods(self, run: Run, ran: int, seen: set[str]) -> list[Gap]: ...
 
 
 @dataclass(slots=True)

@@ -11,10 +11,8 @@ from kubectl_lineage.manifest.kinds import Kind
 _QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 
-def events_about(api: Api, workload: Object, *reasons: str) -> list[Object]:
-    metadata = workload["metadata"]
-    path = resource_path("v1", "events", metadata["namespace"])
-    events = api.items(path, fieldSelector=f"involvedObject.uid={metadata['uid']}")
+def events_about(api: Api, namespace: str, uid: str, *reasons: str) -> list[Object]:
+    events = api.items(resource_path("v1", "events", namespace), fieldSelector=f"involvedObject.uid={uid}")
     return [event for event in events if event.get("reason") in reasons]
 
 

@@ -8,9 +8,10 @@ import time
 
 from kubectl_lineage.cluster.api import Api, ApiError, Object, resource_path
 from kubectl_lineage.cluster.waiting import events_about
-from kubectl_lineage.manifest.fields import mapping_at
+from kubectl_lineage.manifest.fields import find, mapping_at
 
-_PATIENCE = 5  # Seconds. The controller tries its first pod at once.
+_PATIENCE = 30  # Seconds for the controller to try a first pod, which it normally does at once.
+_EVENT_PATIENCE = 5  # The same for the event that follows a failure.
 # By a webhook, an admission policy or OpenShift. Quotas and Pod Security judge our additions as they do the original.
 _BY_POLICY = re.compile(r"denied (the )?request|security context constraint")
 _POD_COUNTS = ("active", "succeeded", "failed", "terminating", "uncountedTerminatedPods")
@@ -28,8 +29,10 @@ def refusal_of_first_pod(api: Api, job: Object) -> str:
     """Waits for the verdict. Empty if a pod is admitted, if something else holds it, or if that cannot be seen."""
     deadline = time.monotonic() + _PATIENCE
     with contextlib.suppress(ApiError):
-        while time.monotonic() < deadline and _without_pods(api, job):
-            if failures := events_about(api, job, "FailedCreate"):
+        while time.monotonic() < deadline and (live := _without_pods(api, job)):
+            if find(live, "status.startTime") or find(live, "spec.managedBy"):
+                deadline = min(deadline, time.monotonic() + _EVENT_PATIENCE)
+            if failures := events_about(api, job["metadata"]["namespace"], job["metadata"]["uid"], "FailedCreate"):
                 message = str(failures[-1].get("message"))
                 return message if _BY_POLICY.search(message) else ""
             time.sleep(0.1)

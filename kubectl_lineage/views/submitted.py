@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
@@ -39,6 +40,15 @@ def print_warnings(plans: Iterable[Plan]) -> None:
             warnings += [*plan.warnings, *(f"{name}: {notice}" for notice in plan.rewrite.notices)]
     for warning in dict.fromkeys(warnings):
         warn(mask_text(warning))
+
+
+def explain_immutable(outcome: Outcome) -> None:
+    """The usual end of editing a manifest and applying it again. The server's own words are a dump of the template."""
+    for name in dict.fromkeys(re.findall(r'The Job "([\w.-]+)" is invalid(?s:.*?)field is immutable', outcome.stderr)):
+        note(
+            f"job/{name} exists, and cannot be changed this way. Give it another name, or delete it first "
+            "(a stored record of it stays); --force does that for you."
+        )
 
 
 def explain_detaching(kind: Kind, workload: Object, arguments: KubectlArguments) -> None:

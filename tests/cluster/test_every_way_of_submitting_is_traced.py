@@ -30,7 +30,7 @@ def test_one_file_of_workloads_that_fail_vanish_or_have_no_name_yet(namespace, k
         "spec": generated["spec"]["template"]["spec"],
     }
     settings = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}
-    a_list = {"apiVersion": "v1", "kind": "List", "items": [failing, pod]}
+    a_list = {"apiVersion": "v1", "kind": "List", "items": [failing, pod, job("typo", ["no-such-program"])]}
 
     result = apply([settings, generated, vanishing, a_list], "-o", "name", verb="create", code=1)
 
@@ -41,6 +41,7 @@ def test_one_file_of_workloads_that_fail_vanish_or_have_no_name_yet(namespace, k
         "job.batch/vanishing",
         "job.batch/failing",
         "pod/bare",
+        "job.batch/typo",
     ]
     assert result.stdout.splitlines() == names
     assert "job/failing failed" in result.stderr and "out of luck" in result.stderr
@@ -49,6 +50,8 @@ def test_one_file_of_workloads_that_fail_vanish_or_have_no_name_yet(namespace, k
     assert all(record["complete"] and "/tmp/out" in files(record, "outputs") for record in records.values())
     assert [task["rank"] for task in records["vanishing"]["tasks"]] == [0, 1]
     assert records["failing"]["tasks"][0]["exitCode"] == 1
+    assert [gap["reason"] for gap in klineage.json("show", "typo")["gaps"]] == ["NotStarted"]
+    assert klineage("logs", records["failing"]["tasks"][0]["pod"]).stdout == "out of luck\n"
 
 
 def test_create_job_leaves_the_words_after_the_dashes_to_the_container(klineage):

@@ -42,6 +42,12 @@ def test_every_spelling_in_any_order_gives_the_same_flags(parts, command):
     assert theirs == KubectlArguments(tuple(flag for flag, _ in parts if flag), (), tuple(command))
 
 
+def test_our_switches_take_true_and_false_as_kubectls_do():
+    switches = {"--detach", "--hooks", "--no-hooks"}
+    argv = ["--detach=false", "--hooks=false", "--detach=true"]
+    assert split(argv, SUBMIT_FLAGS, switches, ()) == (["--no-hooks", "--detach"], KubectlArguments())
+
+
 @given(st.lists(values | st.text("-=nfRo", max_size=5)))
 def test_any_command_line_is_refused_clearly_or_handed_on_unchanged_in_meaning(argv):
     with contextlib.suppress(LineageError):

@@ -116,6 +116,15 @@ def test_a_pod_deleted_in_mid_run_keeps_what_it_sent(lineage, api):
     assert any(gap["reason"] == "PodDeleted" and "preempted" in gap["message"] for gap in record["gaps"])
 
 
+def test_a_workload_that_exits_cleanly_when_it_is_deleted_has_not_succeeded(lineage, api):
+    process = attach(lineage, api)
+    api.put("jobs", api.job, "DELETED")
+    api.end_pod("a")
+
+    assert "was deleted before it finished" in finish(process, 1)
+    assert not lineage.json("show")["complete"]
+
+
 def test_ctrl_c_prints_the_attach_command_without_the_token_and_says_what_will_be_lost(lineage, api):
     api.kubeconfig(token="wrong")
     process = attach(lineage, api, "--token", api.token, "--context=here")

@@ -73,8 +73,8 @@ def test_an_editor_is_traced_and_one_who_may_not_touch_secrets_gets_a_key_of_the
     assert "sealed to your own key" in submitted.stderr
     assert files(laptop.json("show"), "outputs")["/data/count"]["uri"] == "pvc://data/count"
     other("attach", "job/shared", editor, "--require-complete")
-    assert "no key at hand" in laptop("attach", "job/shared", modest, code=1).stderr
-    assert "no key at hand" in other("attach", "job/own", code=1).stderr
+    assert "Get read access" in laptop("attach", "job/shared", modest, code=1).stderr
+    assert "submitter's own key" in other("attach", "job/own", code=1).stderr
     other("attach", "job/own", "--key-file", f"{laptop.env['XDG_CONFIG_HOME']}/kubectl-lineage/key")
     assert other.json("show", "job/own") == laptop.json("show")
 
@@ -151,6 +151,7 @@ def test_applying_again_changes_nothing_whoever_submitted_first(namespace, apply
     assert again.stdout.startswith("job.batch/ours unchanged\n") and "job/ours exists, and keeps" in again.stderr
     assert "job/theirs is submitted unchanged and is not traced: it already exists" in again.stderr
     assert [item["metadata"]["generation"] for item in namespace.get("jobs")["items"]] == [1, 1]
+    assert "delete it first" in apply([job("ours", "edited", suspend=True)], code=1).stderr
     refused = apply([ours], verb="create", code=1)
     assert "AlreadyExists" in refused.stderr and "Warning" not in refused.stderr
 
