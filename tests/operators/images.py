@@ -24,6 +24,7 @@ RAY_VARIABLES = (
     "RAY_agent_register_timeout_ms=240000",
     "RAY_worker_register_timeout_seconds=240",
     "RAY_health_check_failure_threshold=60",
+    "RAY_worker_niceness=0",
 )
 
 
