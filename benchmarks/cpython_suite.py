@@ -2,7 +2,7 @@
 
 python -m benchmarks.cpython_suite [os | signal | ...]...
 
-The default parts take about six minutes.
+The default parts take several minutes.
 """
 
 import sys

@@ -159,9 +159,11 @@ static bool waits_for_recorder(void) {
   struct header header = read_header();
   int64_t time = now(CLOCK_MONOTONIC), grace_from = init.terminated > init.ended ? init.terminated : init.ended;
   if (header.heartbeat != init.heartbeat) init.heartbeat = header.heartbeat, init.heard = time;
-  bool overdue = time - init.heard > SILENCE || (init.terminated && time - grace_from > GRACE);
+  bool starting = header.recorder == RECORDER_ABSENT;  // On a busy node, that alone can take long.
+  bool overdue = time - init.heard > (starting ? 3 : 1) * SILENCE || (init.terminated && time - grace_from > GRACE);
   if (header.recorder != RECORDER_DONE && !overdue) return true;
   SYS(kill, init.recorder, SIGKILL);
+  if (starting) SYS(write, init.launch->log, NOTICE("RecorderFailed"), length(NOTICE("RecorderFailed")));
   return false;
 }
 
