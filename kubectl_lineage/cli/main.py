@@ -10,7 +10,7 @@ import os
 import sys
 from importlib import import_module
 
-from kubectl_lineage.cluster.arguments import GLOBAL_FLAGS, read_flag, split
+from kubectl_lineage.cluster.arguments import GLOBAL_FLAGS, KubectlArguments, read_flag, split
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.views.text import note
 
@@ -52,6 +52,7 @@ SECTIONS = {
     },
 }
 COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
+HABITS = {"get": "runs", "list": "runs", "ls": "runs", "describe": "show", "status": "show", "rm": "delete"}
 
 
 def overview() -> str:
@@ -69,7 +70,8 @@ def load_command(name: str) -> tuple[Any, dict[str, bool] | None]:
     if name not in COMMANDS:
         from difflib import get_close_matches
 
-        guess = "".join(f'Did you mean "{close}"? ' for close in get_close_matches(name, COMMANDS, 1))
+        meant = get_close_matches(HABITS.get(name, name), COMMANDS, 1)
+        guess = "".join(f'Did you mean "{close}"? ' for close in meant)
         raise LineageError(f'unknown command "{name}"', f'{guess}Run "kubectl lineage --help" for a list.')
     module = import_module(f"kubectl_lineage.cli.{name}")
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
@@ -97,7 +99,20 @@ def dispatch(argv: list[str]) -> None:
         ours, theirs = split(ours, kubectl_flags or GLOBAL_FLAGS, {*switches, "-h", "--help"}, with_value)
         if not kubectl_flags:  # The store needs no connection, but shell aliases add these flags to every command.
             ours += [*theirs.words, "--", *theirs.command]
-    command.main(ours, prog_name=f"kubectl lineage {name}", obj=theirs)
+    invoke(command, ours, theirs)
+
+
+def invoke(command: Any, ours: list[str], theirs: KubectlArguments | None) -> None:
+    import typer
+
+    name = f"kubectl lineage {command.name}"
+    try:
+        with command.make_context(name, ours, obj=theirs) as context:
+            command.invoke(context)
+    except typer.Exit as request:
+        sys.exit(request.exit_code)
+    except typer.TyperException as error:
+        raise LineageError(error.format_message(), f'See "{name} --help".', exit_code=2) from None
 
 
 def main() -> None:

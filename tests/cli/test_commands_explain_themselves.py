@@ -30,6 +30,7 @@ def test_every_command_and_flag_has_help(lineage, name):
 
 def test_a_mistyped_command_gets_a_suggestion(lineage):
     assert 'Did you mean "trace"?' in lineage("trcae", code=1).stderr
+    assert 'Did you mean "runs"?' in lineage("get", "jobs", code=1).stderr
 
 
 def test_version(lineage):
@@ -61,4 +62,4 @@ def test_kubectl_completes_commands_and_flags(klineage, tmp_path):
 
 def test_questions_accept_the_connection_flags_that_aliases_add(lineage):
     assert lineage.json("--context", "prod", "runs", "--kubeconfig=elsewhere", "-n", "team") == {"items": []}
-    assert "No such option" in lineage("runs", "--contxet", "prod", code=2).stderr
+    assert "error: No such option" in lineage("runs", "--contxet", "prod", code=2).stderr
