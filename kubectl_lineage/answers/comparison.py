@@ -29,6 +29,7 @@ class Comparison:
     upstream: list[Comparison] = field(default_factory=list)
     explains: list[Difference] = field(default_factory=list)  # The differing inputs that these two runs made.
     cut_short: bool = False
+    is_sequence: bool = False  # One read what the other made, so their differences explain nothing downstream.
 
     def verdict(self, category: str) -> Verdict:
         found = self.outputs if category == "outputs" else [it for it in self.differences if it.category == category]
@@ -46,7 +47,12 @@ class Comparison:
         """The likeliest difference, followed as far upstream as the record goes."""
         first = next((it for it in self.differences if it.state != "unknown"), None)
         for earlier in self.upstream:
-            if first in earlier.explains and (found := earlier.cause()) and not found[1].minor:
+            if (
+                first in earlier.explains
+                and not earlier.is_sequence
+                and (found := earlier.cause())
+                and not found[1].minor
+            ):
                 return found
         return (self, first) if first else None
 
@@ -94,6 +100,7 @@ def _makers(linker: Linker, comparison: Comparison) -> dict[tuple[str, str], lis
         sides.append([makers.get(version_of(use)) if isinstance(use, FileUse) else None for use in uses])
     # A file that only one run read is put with the other side's maker, if that is clear.
     only = [{maker for maker in side if maker} for side in sides]
+    comparison.is_sequence = comparison.b.id in only[0] or comparison.a.id in only[1]
     sole_a, sole_b = (next(iter(makers)) if len(makers) == 1 else None for makers in only)
     pairs: dict[tuple[str, str], list[Difference]] = {}
     for difference, maker_a, maker_b in zip(files, *sides, strict=True):

@@ -79,3 +79,11 @@ def test_one_changed_file_is_found_in_a_large_data_set(history):
     images[4321] = file("/data/images/4321.jpg", "relabelled")
     second = history.add("train", tasks=[pod("c", images, rank=0), pod("d", rank=1)])
     assert [it["name"] for it in history.plugin.json("compare", first, second)["differences"]] == [images[4321].uri]
+
+
+def test_an_extra_step_is_not_blamed_on_the_input_that_it_shares(history):
+    clean, filtered = file("/data/clean", "clean"), file("/data/filtered", "filtered")
+    history.add("prepare", [file("/data/raw", "raw")], [clean])
+    extra = history.add("filter", [clean], [filtered])
+    answer = history.plugin.json("compare", *(history.add("train", [data], []) for data in (clean, filtered)))
+    assert answer["cause"]["name"] == filtered.uri and answer["upstream"][0]["b"]["id"] == extra
