@@ -98,7 +98,7 @@ def test_a_dry_run_creates_nothing_and_shows_a_rewrite_that_can_be_applied(names
     assert namespace.kubectl("get", "jobs,secrets,configmaps", "-o", "name") in ("", "configmap/kube-root-ca.crt\n")
     assert not klineage.store.exists()
 
-    saved = klineage("create", "job", "saved", "--image", PYTHON_IMAGE, "--dry-run=client", "-oyaml", "--", "sync")
+    saved = klineage("create", "job", "saved", "--image", PYTHON_IMAGE, "--dry-run=client", "-oyaml", "--", "true")
     klineage("apply", "-f", "-", "--require-complete", stdin=saved.stdout)
 
 
