@@ -2,7 +2,7 @@
 FROM python:3.13-slim AS build
 RUN pip install --no-cache-dir patchelf
 COPY . /source
-RUN pip install --no-cache-dir --constraint /source/requirements/zipapp.txt '/source[server]' \
+RUN pip install --no-cache-dir '/source[server]' \
  && python3 -I -m kubectl_lineage.server.runtime /opt/lineage \
  && pip uninstall --yes patchelf
 

@@ -41,6 +41,6 @@ $(BIN)/python:
 	$(PIP) -r $<
 	touch $@
 
-.venv/test.done: requirements/test.txt requirements/zipapp.txt pyproject.toml .venv/build.done
-	$(PIP) -r $< -c requirements/zipapp.txt --no-build-isolation -e '.[server]'
+.venv/test.done: requirements/test.txt pyproject.toml .venv/build.done
+	$(PIP) -r $< --no-build-isolation -e '.[server]'
 	touch $@
