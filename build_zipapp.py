@@ -63,7 +63,7 @@ def wheel_files(pins: list[str], platform: str, python: str) -> Files:
         tags = [f"--platform={tag}" for tag in PLATFORMS[platform]]
         options = ["--no-deps", "--only-binary=:all:", f"--python-version={python}", f"--dest={folder}", *tags]
         subprocess.run([sys.executable, "-m", "pip", "download", "-qq", *options, *pins], check=True)
-    files = {}
+    files: Files = {}
     for path in sorted(folder.glob("*.whl")):
         with zipfile.ZipFile(path) as wheel:
             files |= {name: wheel.read(name) for name in wheel.namelist() if not name.endswith("/")}

@@ -163,7 +163,8 @@ def _parse(setting: Field[Any], given: Any, where: str) -> Any:
 def _read_config(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         documents = [document for document in YAML(typ="safe").load_all(path.read_bytes()) if document is not None]
