@@ -23,8 +23,8 @@ class _Argument(NamedTuple):
 def aligned(a: list[str], b: list[str]) -> Iterator[tuple[str, list[str], list[str]]]:
     """An option and its value on each side, or "command" and the words that stand in the same place."""
     one, other = list(_arguments(a)), list(_arguments(b))
-    keys = ([(it.option, "" if it.option else it.value) for it in side] for side in (one, other))
-    for operation, a_from, a_to, b_from, b_to in SequenceMatcher(None, *keys).get_opcodes():
+    a_keys, b_keys = ([(it.option, "" if it.option else it.value) for it in side] for side in (one, other))
+    for operation, a_from, a_to, b_from, b_to in SequenceMatcher(None, a_keys, b_keys).get_opcodes():
         left, right = one[a_from:a_to], other[b_from:b_to]
         if operation != "equal":
             yield "command", [it.typed for it in left], [it.typed for it in right]

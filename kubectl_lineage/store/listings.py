@@ -95,7 +95,8 @@ def adding_versions(db: sqlite3.Connection) -> Iterator[Callable[[], None]]:
 
     Hashes land all over their index, so once many have come it is quicker to drop the index and to build it anew.
     """
-    known, dropped = _last_version(db), []
+    known = _last_version(db)
+    dropped: list[str] = []
 
     def check() -> None:
         if not dropped and _last_version(db) - known > max(_BULK, known // 8) and known < _TOO_MANY_TO_SORT:
