@@ -20,6 +20,7 @@ Checked = dict[str, Any]  # A record that passed.
 
 MAX_RECORD = MAX_UNPACKED // 2  # As JSON. Leaves room to send it again in a frame of our own.
 _MAX_PATH = 16384
+_MAX_ROLLUP_DEPTH = 64  # Folding them takes a pass for each level.
 _SURROGATE = "[\ud800-\udc7f\udd00-\udfff]"  # The rest stand for bytes that are not UTF-8.
 
 
@@ -76,7 +77,7 @@ def _uris(column: Column) -> bool:
 
 def _folders(column: Column) -> bool:
     """A rolled-up folder may be a bucket's prefix."""
-    return all(_paths([value]) or _uris([value]) for value in column)
+    return all((_paths([value]) or _uris([value])) and value.count("/") <= _MAX_ROLLUP_DEPTH for value in column)
 
 
 def _short(column: Column) -> bool:

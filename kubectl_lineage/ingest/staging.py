@@ -22,7 +22,7 @@ _STREAM_COST, _SCOPE_COST, _FRAME_COST = 3000, 1500, 100
 _COPIES = 8
 _USUAL_INFLATION = 100  # More than a full frame can reach.
 _USUAL_ENVIRONMENT = 2 << 20
-_USUAL_LENGTHS = {"path": (1024, 1), "uri": (1024, 1), "ranges": (2000, 25), "mounts": (100, 500)}  # And unit cost.
+_USUAL_LENGTHS = {"path": (512, 1), "uri": (1024, 1), "ranges": (2000, 25), "mounts": (100, 500)}  # And unit cost.
 _LONGEST_TEXT = 2000  # Of a Ray task's name or a gap's message.
 
 _FILE_KEY = ("stream", "scope", "side", "version")

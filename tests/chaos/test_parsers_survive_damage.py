@@ -207,6 +207,7 @@ BULKY = {
     "variables": lambda number: {"t": "environment", "variables": {f"V{number}": "v" * 120_000}},
     "names": lambda number: {"t": "scope", "id": f"s{number}", "name": "n" * 120_000, "started": 1},
     "paths": lambda number: wrote(f"/{number}" + "/a" * 8000),
+    "rollups": lambda number: {"t": "rollup", "scope": "", "path": f"/{number}" * 4000, "files": 1, "size": 1},
     "checksums": lambda number: s3("in", f"s3://b/{number}", checksums={"crc32": "c" * 120_000}),
 }
 
