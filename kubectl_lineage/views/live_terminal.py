@@ -40,6 +40,7 @@ class TerminalView(PlainView):
         super().__init__()
         self._console = Console(stderr=True)
         self._live: Live | None = None
+        self._drawn: list[int] = []  # The width of each row on the screen.
         self._latest: deque[tuple[str, str]] = deque(maxlen=_OUTPUT_ROWS)
 
     def update(self, followers: Sequence[Follower]) -> None:
@@ -52,13 +53,22 @@ class TerminalView(PlainView):
         if not self._live:
             self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
             self._live.start()
-        self._live.update(Group(*[*lines, *footer][:height]), refresh=True)
+        self._wipe_rewrapped()
+        shown = [*lines, *footer][:height]
+        self._drawn = [min(line.cell_len, self._console.width) for line in shown]
+        self._live.update(Group(*shown), refresh=True)
 
     def close(self) -> None:
         if self._live:
             self._live.stop()
             self._live = None  # Restarted, it would wipe as many lines as it last drew.
             self._latest.clear()
+            self._drawn = []
+
+    def _wipe_rewrapped(self) -> None:
+        """A terminal that is made narrower wraps what was drawn, and rich wipes only as many rows as it drew."""
+        width = self._console.width
+        self._console.file.write("\r\x1b[2K\x1b[1A" * sum(max(cells - 1, 0) // width for cells in self._drawn))
 
     def _workload(self, follower: Follower, room: int) -> Iterator[Text]:
         state, why = headline(follower)
