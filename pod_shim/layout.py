@@ -44,6 +44,7 @@ class RecorderConfig(NamedTuple):
     exclude: tuple[str, ...] = ()
     secret_paths: tuple[str, ...] = ()  # Mounted Secrets: never hashed or listed, whatever `include` says.
     secret_variables: tuple[str, ...] = ()  # Set from Secrets. "PREFIX*" stands for an envFrom.
+    plain_variables: tuple[str, ...] = ()  # Set in the manifest, and so not by an envFrom.
     mounts: tuple[tuple[str, str], ...] = ()  # Path and URI, as far as the manifest tells.
     hooks: bool = True
     collector: str = ""

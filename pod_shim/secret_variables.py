@@ -9,23 +9,26 @@ from pod_shim.masking import MASK
 from pod_shim.secret_names import hides_nothing, is_secret
 
 _SHORTEST_COPY = 6  # A shorter value turns up in other text by chance.
-_RUN = re.compile(r"[A-Za-z0-9+/=]{8,}")
-_WORDS = re.compile(r"(?:[A-Z]?[a-z]+|[A-Z]+|\d+)?(?:[+/=](?:[A-Z]?[a-z]+|[A-Z]+|\d+)?)*")
-_OF_THE_PLATFORM = re.compile(r"(?:\w*_)?(?:PATH|HOME|PWD|HOSTNAME|ADDR|HOST|RANK)|JOB_COMPLETION_INDEX")
+# What Kubernetes, operators and base images set.
+_OF_THE_PLATFORM = re.compile(
+    r"(?:\w*_)?(?:PATH|HOME|PWD|HOSTNAME|ADDR|HOST|PORT|PROTO|TCP|RANK|VERSION)|JOB_COMPLETION_INDEX|WORLD_SIZE|LANG"
+    r"|TERM|SHLVL|PYTHON[A-Z]+|(?:KUBERNETES|LC|PET|NVIDIA|NCCL|CUDA|OMP)_\w+"
+)
 
 
 def without_secret_variables(
-    command: Sequence[str], environment: Mapping[str, str], names: Sequence[str] = ()
+    command: Sequence[str], environment: Mapping[str, str], names: Sequence[str] = (), plain: Sequence[str] = ()
 ) -> tuple[list[str], dict[str, str]]:
     """Kubernetes makes copies wherever a manifest says $(NAME), and a shell does for $NAME.
 
     A name that ends in "*" stands for an envFrom, whose variables cannot be told from the image's or a ConfigMap's.
-    Of those, the values that look generated are hidden.
+    So all with that prefix are hidden, except the `plain` ones and the platform's.
     """
     prefixes = tuple(name[:-1] for name in names if name.endswith("*"))
 
     def is_hidden(name: str, value: str) -> bool:
-        is_from_secret = name in names or (name.startswith(prefixes) and _looks_generated(name, value))
+        may_be_from_secret = name.startswith(prefixes) and name not in plain and not _OF_THE_PLATFORM.fullmatch(name)
+        is_from_secret = name in names or may_be_from_secret
         return (is_from_secret and not hides_nothing(value)) or is_secret(name, value)
 
     secrets = {name: value for name, value in environment.items() if is_hidden(name, value)}
@@ -38,8 +41,3 @@ def without_secret_variables(
 
     variables = {name: MASK if name in secrets else hidden(value) for name, value in environment.items()}
     return list(map(hidden, command)), variables
-
-
-def _looks_generated(name: str, value: str) -> bool:
-    is_path = value.startswith("/") and value.count("/") > 1 and "+" not in value
-    return not is_path and not _OF_THE_PLATFORM.fullmatch(name) and not all(map(_WORDS.fullmatch, _RUN.findall(value)))

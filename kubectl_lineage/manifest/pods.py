@@ -150,6 +150,7 @@ def container_config(
         deadline=earliest(deadlines),
         secret_paths=tuple(sorted(secret_paths)),
         secret_variables=tuple(sorted({name for _, container in places for name in _secret_variables(container)})),
+        plain_variables=tuple(sorted({name for _, container in places for name in _plain_variables(container)})),
         mounts=tuple(sorted(mounts.items())),
     )
 
@@ -187,6 +188,11 @@ def _holds_secrets(volume: Object) -> bool:
 def _secret_variables(container: Object) -> list[str]:
     names = [str(item.get("name")) for item in items_at(container, "env") if find(item, "valueFrom.secretKeyRef")]
     return names + [f"{item.get('prefix') or ''}*" for item in items_at(container, "envFrom") if "secretRef" in item]
+
+
+def _plain_variables(container: Object) -> list[str]:
+    has_unnamed_secrets = any(name.endswith("*") for name in _secret_variables(container))
+    return [str(item.get("name")) for item in items_at(container, "env") if has_unnamed_secrets]
 
 
 def _staging_container(image: str, served: Object) -> Object:

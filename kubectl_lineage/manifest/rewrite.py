@@ -153,4 +153,4 @@ def _config_of(container: Object) -> RecorderConfig | None:
         config = config._replace(bundle_dir=str(config.bundle_dir), deadline=earliest([config.deadline]))
     except (KeyError, TypeError, ValueError):
         return None
-    return config._replace(container="", secret_paths=(), secret_variables=(), mounts=())
+    return config._replace(container="", secret_paths=(), secret_variables=(), plain_variables=(), mounts=())

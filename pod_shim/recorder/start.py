@@ -21,11 +21,12 @@ def opening_records(start: Start, environment: Mapping[str, str], source: Source
     def fits(record: Any) -> bool:
         return 0 < len(pack(Frame(source, 1 << 30, [record]))) <= limit
 
-    config = environment.get(CONFIG_VARIABLE)
+    config = RecorderConfig.loads(environment.get(CONFIG_VARIABLE) or '{"label": ""}')
     command, variables = without_secret_variables(
         start["command"],
         {name: value for name, value in environment.items() if name not in _OURS},
-        RecorderConfig.loads(config).secret_variables if config else (),
+        config.secret_variables,
+        config.plain_variables,
     )
     variables = mask_environment(variables)
     start = {**start, "command": mask_arguments(command), "environment": variables}

@@ -201,11 +201,12 @@ def test_the_search_sees_through_encodings():
 def test_values_from_secrets_are_hidden_and_settings_beside_them_stay():
     settings = {"MODEL": "meta-llama/Llama-3.1-8B-Instruct", "LR": "3e-4", "HOSTNAME": "train-28391020x7k2p9qz"}
     settings |= {"DATA": "/data/imagenet21k/train", "BUCKET": "s3://datasets/imagenet", "STEPS": "10000000000"}
-    secrets = {"LICENCE": "open sesame\n", "HF": "q8Zr2LmX0pW", "PIN": "1234"}
+    secrets = {"LICENCE": "open sesame\n", "HF": "q8Zr2LmX0pW", "DB": "hunter", "PIN": "1234"}
     command, variables = without_secret_variables(
         ["train", "--seat=open sesame", "--seed=1234"],
         settings | secrets | {"GREETING": "say open sesame"},
         ["LICENCE", "PIN", "*"],
+        ["MODEL", "LR", "DATA", "BUCKET", "STEPS", "GREETING", "LICENCE"],
     )
     assert command == ["train", "--seat=***", "--seed=1234"]
     assert variables == settings | dict.fromkeys(secrets, "***") | {"GREETING": "say ***"}
