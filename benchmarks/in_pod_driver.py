@@ -65,11 +65,10 @@ def latency():
 
 
 def footprint():
-    idle = run("idle", DATA, 13, watch=0.1)
+    idle = run("idle", DATA, 25, watch=0.1)
     show("recorder's memory, small job", f"{idle.memory:.1f} MiB", "20 MiB")
-    show(
-        "recorder's CPU, workload idle", f"{(idle.cpu[-10] - idle.cpu[20]) / (len(idle.cpu) - 30) * 1e3:.3f} %", "none"
-    )
+    settled = idle.cpu[120:-10]  # The recorder takes about ten seconds to slow its polling.
+    show("recorder's CPU, workload idle", f"{(settled[-1] - settled[0]) / len(settled) * 1e3:.3f} %", "none")
     one, hundred = run("epochs", DATA, 1), run("epochs", DATA, 100)
     show("journal after 100 epochs, against 1", f"{hundred.figure / one.figure:.2f} x", "1 x")
     show("log after 100 epochs, against 1", f"{hundred.log / one.log:.2f} x", "1 x")

@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-WORKLOADS = Path(__file__).with_name("workloads.py")
+WORKLOADS = Path(__file__).resolve().with_name("workloads.py")
 TARGETS = {"empty": 10, "processes": 10, "small_reads": 30, "checkpoint": 3, "small_files": 50}
 
 
@@ -57,7 +57,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(TARGETS))
     parser.add_argument("--peer", type=os.path.abspath)
-    parser.add_argument("--plugin", type=os.path.abspath, default=Path(sys.executable).with_name("kubectl-lineage"))
+    parser.add_argument("--plugin", type=os.path.abspath, default=WORKLOADS.parents[1] / "dist/kubectl-lineage")
     parser.add_argument("--runs", type=int, default=5)
     arguments = parser.parse_args()
     if arguments.peer and any(name != "lo" for _, name in socket.if_nameindex()):

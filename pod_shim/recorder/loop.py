@@ -59,9 +59,10 @@ class Recorder:
             tail, other_work = self._tail, also()
             self._step()
             self._send_in_time()
-            busy = tail != self._tail or self._workers.busy or self._files.busy or other_work
-            pause = BUSY_POLL if busy else min(pause * 1.1, IDLE_POLL)
-            self._sleep(0 if self._can_read() else pause)
+            # Only the workload resets the pause: our own second look at an output says nothing about it.
+            pause = BUSY_POLL if tail != self._tail or self.terminated else min(pause * 1.1, IDLE_POLL)
+            busy = self._workers.busy or self._files.busy or other_work
+            self._sleep(0 if self._can_read() else BUSY_POLL if busy else pause)
         return code - 1
 
     def end(self, taken_over: int = 0) -> None:

@@ -1,9 +1,10 @@
 import json
 import sqlite3
+import sys
+from pathlib import Path
 
 from tests.support.cluster import job
 from tests.support.minio import free_port
-from tests.support.plugin import EXECUTABLE
 
 JOB = json.dumps(job("train", "", suspend=True))
 
@@ -15,7 +16,7 @@ def message(result):
 
 def test_a_missing_kubectl_is_named(lineage):
     for command in (["apply", "-f", "-"], ["attach", "job/train"], ["create", "namespace", "x"]):
-        result = lineage(*command, stdin=JOB, code=1, env={"PATH": str(EXECUTABLE.parent)})
+        result = lineage(*command, stdin=JOB, code=1, env={"PATH": str(Path(sys.executable).parent)})
         assert message(result).startswith("error: kubectl was not found")
 
 

@@ -14,8 +14,12 @@ for step in range(14):
 """
 
 
-def test_a_log_that_rotates_within_an_enormous_line_loses_no_frame(namespace, klineage, apply):
+def test_a_log_that_rotates_within_an_enormous_line_loses_no_frame(namespace, klineage, new_machine, apply):
     apply([job("noisy", NOISY)], "--require-complete")
 
     assert len(files(klineage.json("show"), "outputs")) == 15
     assert len(namespace.kubectl("logs", "job/noisy")) < 1 << 20, "the log has not rotated"
+
+    latecomer = new_machine()  # It sees only the newest log file, where the task has restated its record.
+    latecomer("attach", "job/noisy", "--require-complete")
+    assert files(latecomer.json("show"), "outputs") == files(klineage.json("show"), "outputs")
