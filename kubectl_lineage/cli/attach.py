@@ -8,8 +8,7 @@ import typer
 from kubectl_lineage.cli.collected import collected_runs
 from kubectl_lineage.cli.following import Recording, exit_code
 from kubectl_lineage.cli.naming import Target, targets_of
-from kubectl_lineage.cli.options import with_settings
-from kubectl_lineage.cli.submit_start import RequireComplete
+from kubectl_lineage.cli.options import RequireComplete, with_settings
 from kubectl_lineage.cluster.api import Api, Object
 from kubectl_lineage.cluster.arguments import GLOBAL_FLAGS, KubectlArguments
 from kubectl_lineage.cluster.collector import CollectorError

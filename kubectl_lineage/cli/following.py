@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
+from kubectl_lineage.cli.options import INCOMPLETE
 from kubectl_lineage.cluster.api import Api, Object
 from kubectl_lineage.cluster.arguments import KubectlArguments
 from kubectl_lineage.cluster.follower import Follower
@@ -33,7 +34,6 @@ from kubectl_lineage.views.submitted import explain_detaching
 from kubectl_lineage.views.summary import summary
 from kubectl_lineage.views.text import note
 
-INCOMPLETE = 3  # The exit code under --require-complete.
 _ENDED_AT_ONCE = 8  # Workloads that have ended can wait their turn. The others are followed at once.
 
 

@@ -14,6 +14,11 @@ from kubectl_lineage.settings import Settings, load_settings
 
 Command = Callable[..., None]
 
+INCOMPLETE = 3
+RequireComplete = Annotated[
+    bool, typer.Option("--require-complete", help=f"Exit with {INCOMPLETE} if the record has a gap.")
+]
+
 
 def with_settings(*groups: str) -> Callable[[Command], Command]:
     """Gives a command the flags of these groups of settings, and passes it the result as `settings`."""

@@ -14,7 +14,7 @@ import typer
 
 from kubectl_lineage.cli import foreground
 from kubectl_lineage.cli.local_shim import LocalShim, why_untraceable
-from kubectl_lineage.cli.options import with_settings
+from kubectl_lineage.cli.options import INCOMPLETE, RequireComplete, with_settings
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.model import Gap, Run, Task, Workload, run_id, task_id
 from kubectl_lineage.origin import current_origin
@@ -28,7 +28,6 @@ from pod_shim.secret_variables import without_secret_variables
 if TYPE_CHECKING:
     from kubectl_lineage.ingest import Ingest
 
-INCOMPLETE = 3
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}  # Flags after the command's name are its own.
 
 
@@ -37,9 +36,7 @@ def command(
     words: Annotated[list[str], typer.Argument(metavar="COMMAND...", help="The program and its arguments, after --.")],
     settings: Settings,
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="The run's name (default: the script's).")] = "",
-    require_complete: Annotated[
-        bool, typer.Option("--require-complete", help=f"Exit with {INCOMPLETE} if the record has a gap.")
-    ] = False,
+    require_complete: RequireComplete = False,
 ) -> None:
     """Record a command on this machine, and end as it does."""
     recording = _Recording(words, settings, name)

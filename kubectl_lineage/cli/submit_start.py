@@ -13,7 +13,6 @@ from kubectl_lineage.cluster.preferences import with_preferences
 from kubectl_lineage.settings import Settings
 
 Detach = Annotated[bool, typer.Option("--detach", help="Submit and return at once. `attach` fetches the record.")]
-RequireComplete = Annotated[bool, typer.Option("--require-complete", help="Exit with 3 if the record has a gap.")]
 
 
 def run_command(

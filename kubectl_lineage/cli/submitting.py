@@ -6,7 +6,8 @@ import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
-from kubectl_lineage.cli.following import INCOMPLETE, Recording, exit_code
+from kubectl_lineage.cli.following import Recording, exit_code
+from kubectl_lineage.cli.options import INCOMPLETE
 from kubectl_lineage.cli.sources import GENERATOR_FLAGS, read_sources
 from kubectl_lineage.cluster.api import Api, Object
 from kubectl_lineage.cluster.arguments import KubectlArguments
