@@ -18,5 +18,5 @@ spec:
       - {key: os, operator: In, values: [linux, darwin]}
       - {key: arch, operator: In, values: [amd64, arm64]}
     uri: dist/kubectl-lineage.tar.gz
-    sha256: 1fef5d71d7e3016f8ad3466a7c04ef428ff9f11e624117d763851476111d9bd0
+    sha256: 2f648ba5f0bd384c0de75958573af76855d44b4790b210e7de9b08142e947576
     bin: kubectl-lineage

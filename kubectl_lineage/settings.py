@@ -74,7 +74,7 @@ class Settings:
     hash: str = _setting("capture", _RECORDER.hash, _one_of("all", "auto", "outputs", "none"), "MODE",
         "What to hash: all, auto (default: all, within the budgets), outputs or none.")
     hash_budget: int = _setting("capture", _RECORDER.hash_budget, parse_size, "SIZE",
-        "Bytes of inputs that one task hashes, smallest first (default 32Gi).")
+        "Bytes of inputs that one task hashes (default 32Gi).")
     hash_timeout: float = _setting("capture", _RECORDER.hash_timeout, parse_duration, "DURATION",
         "How long hashing may go on after the workload succeeds (default 60s).")
     hash_timeout_failed: float = _setting("capture", _RECORDER.hash_timeout_failed, parse_duration, "DURATION",

@@ -48,7 +48,8 @@ def manifest(name):
     variables = [{"name": name, "value": value} for name, value in ENVIRONMENT.items()]
     variables.append({"name": "LICENCE", "valueFrom": {"secretKeyRef": {"name": "mine", "key": "licence"}}})
     container = {"args": ARGUMENTS, "env": variables, "envFrom": [{"secretRef": {"name": "mine"}}]}
-    workload = job(name, TRAINING, claims=["data"], container=container)
+    script = TRAINING if name == "train" else TRAINING.replace("/data/model", f"/data/{name}")  # They run at once.
+    workload = job(name, script, claims=["data"], container=container)
     workload["metadata"]["annotations"] = {"example.com/api-token": secret("Annotation")}
     pod = workload["spec"]["template"]["spec"]
     pod["volumes"].append({"name": "mine", "secret": {"secretName": "mine"}})

@@ -28,7 +28,8 @@ class Plugin:
         self.store = folder / "store"
         self.cwd.mkdir(parents=True)
         self.env = {
-            **os.environ,
+            # Parallel test workers inherit a window size, which would win over a real terminal's.
+            **{name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES")},
             "PATH": os.pathsep.join([str(EXECUTABLE.parent), str(Path(sys.executable).parent), os.environ["PATH"]]),
             "KUBECONFIG": str(folder / "no-kubeconfig"),  # Never the user's own cluster.
             "KUBECTL_LINEAGE_STORE": str(self.store),
