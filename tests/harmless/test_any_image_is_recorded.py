@@ -15,7 +15,7 @@ from pod_shim.layout import CONFIG_VARIABLE, SHIM_DIR, STATE_DIR, RecorderConfig
 from tests.harmless.downloads import conda, debian
 from tests.harmless.twins import Twins, env, sh
 from tests.support.capture import compile_c, sha256, write_files
-from tests.support.cluster import job
+from tests.support.cluster import RESTRICTED, job
 from tests.support.plugin import ROOT
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -73,17 +73,9 @@ def test_glibc_2_17_with_python_3_8_and_2_39_with_3_14(namespace, klineage, tmp_
 def test_a_restricted_pod_under_a_quota_is_recorded(twins, namespace):
     namespace.kubectl("label", "namespace", namespace.name, "pod-security.kubernetes.io/enforce=restricted")
     namespace.kubectl("create", "quota", "exact", "--hard=limits.memory=128Mi,limits.ephemeral-storage=32Mi")
-    restricted = {
-        "runAsNonRoot": True,
-        "runAsUser": 54321,
-        "allowPrivilegeEscalation": False,
-        "readOnlyRootFilesystem": True,
-        "capabilities": {"drop": ["ALL"]},
-        "seccompProfile": {"type": "RuntimeDefault"},
-    }
     limits = {"memory": "64Mi", "ephemeral-storage": "16Mi"}
     script = "train; touch '/tmp/$(NAME)$$' /tmp/kept"
-    case = sh(script, securityContext=restricted, resources={"limits": limits}, env=env(NAME='"'))
+    case = sh(script, securityContext=RESTRICTED, resources={"limits": limits}, env=env(NAME='"'))
     pair = twins({"main": case}, "--exclude=/tmp/$(NAME)$$", volumes={"/tmp": {"emptyDir": {}}})
 
     assert pair.same_outcomes()["main"].code == 0

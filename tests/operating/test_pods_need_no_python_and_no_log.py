@@ -12,19 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kubectl_lineage.shim import native_library
-from tests.support.cluster import job
+from tests.support.cluster import RESTRICTED, job
 from tests.support.plugin import files
 from tests.support.project_image import project_image
 
 ROWS = hashlib.sha256(b"rows").hexdigest()
-RESTRICTED = {
-    "runAsNonRoot": True,
-    "runAsUser": 1234,
-    "allowPrivilegeEscalation": False,
-    "readOnlyRootFilesystem": True,
-    "capabilities": {"drop": ["ALL"]},
-    "seccompProfile": {"type": "RuntimeDefault"},
-}
 
 
 @pytest.fixture

@@ -16,6 +16,15 @@ BUSYBOX_IMAGE = "localhost/busybox:static"
 # The test environment's packages (torch, Ray, boto3) are mounted into pods, not copied into an image.
 PACKAGES_VOLUME = {"name": "packages", "hostPath": {"path": sysconfig.get_path("purelib")}}
 PACKAGES_MOUNT = {"name": "packages", "mountPath": "/usr/local/lib/python3.11/dist-packages", "readOnly": True}
+# A container's security context under `restricted` Pod Security, as a user that no image has.
+RESTRICTED = {
+    "runAsNonRoot": True,
+    "runAsUser": 54321,
+    "allowPrivilegeEscalation": False,
+    "readOnlyRootFilesystem": True,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
 
 
 def eventually(probe, timeout=120, interval=0.25):
