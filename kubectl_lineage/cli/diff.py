@@ -16,7 +16,7 @@ from kubectl_lineage.errors import LineageError
 from kubectl_lineage.manifest.rewrite.injection import injection_for
 from kubectl_lineage.manifest.yaml.load import load
 from kubectl_lineage.manifest.yaml.splice import changes
-from kubectl_lineage.recording.sources import GENERATOR_FLAGS
+from kubectl_lineage.recording.submit.sources import GENERATOR_FLAGS
 from kubectl_lineage.settings import Settings
 from kubectl_lineage.views.diff import unified_diff
 

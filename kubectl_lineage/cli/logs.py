@@ -11,8 +11,8 @@ from kubectl_lineage.cluster.arguments import GLOBAL_FLAGS
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.kinds import kind_of
 from kubectl_lineage.recording.logs import ContainerLog, find_logs, follow_logs, read_output
-from kubectl_lineage.recording.named_workloads import NamedWorkload, refuse_local_run, workloads_named
-from kubectl_lineage.recording.workloads import runs_of
+from kubectl_lineage.recording.workloads.finding import runs_of
+from kubectl_lineage.recording.workloads.naming import NamedWorkload, refuse_local_run, workloads_named
 from kubectl_lineage.store import Store
 from kubectl_lineage.views.logs import masked, print_output
 from kubectl_lineage.views.output import print_data, print_lines

@@ -14,7 +14,7 @@ from kubectl_lineage.manifest.rewrite.workloads import Rewrite, rewrite
 from kubectl_lineage.manifest.selectors import matches
 from kubectl_lineage.manifest.yaml.load import Manifest, Source, runtime_of
 from kubectl_lineage.model.objects import mapping_at
-from kubectl_lineage.recording.sources import read_sources
+from kubectl_lineage.recording.submit.sources import read_sources
 from kubectl_lineage.views.text import note, warn
 
 

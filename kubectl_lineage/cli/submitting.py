@@ -40,7 +40,7 @@ def run_command(
         become_kubectl([verb, *arguments.all_words()])
     with ThreadPoolExecutor() as pool:
         connecting = pool.submit(Connection, arguments)
-        from kubectl_lineage.recording.sources import GENERATOR_FLAGS, read_sources
+        from kubectl_lineage.recording.submit.sources import GENERATOR_FLAGS, read_sources
         from kubectl_lineage.recording.submit.submitter import Submission, submit
         from kubectl_lineage.views.terminal import Terminal
     raise_on_interrupt()

@@ -20,13 +20,13 @@ from kubectl_lineage.model import Run
 from kubectl_lineage.model.gaps import WORKLOAD_GONE
 from kubectl_lineage.model.objects import Object, name_of
 from kubectl_lineage.model.summaries import RunSummary
-from kubectl_lineage.recording.collected_by_name import collected_runs
-from kubectl_lineage.recording.collector import CollectorError
-from kubectl_lineage.recording.follow.session import Following
-from kubectl_lineage.recording.keyring import sealing_key
+from kubectl_lineage.recording.collector.client import CollectorError
+from kubectl_lineage.recording.collector.runs_by_name import collected_runs
+from kubectl_lineage.recording.follow.following import Following
 from kubectl_lineage.recording.listener import Listener
-from kubectl_lineage.recording.named_workloads import NamedWorkload, workloads_named
-from kubectl_lineage.recording.workloads import find_recorded, finishes, list_kind, parse_names, runs_of
+from kubectl_lineage.recording.namespace.keys import sealing_key
+from kubectl_lineage.recording.workloads.finding import find_recorded, finishes, list_kind, parse_names, runs_of
+from kubectl_lineage.recording.workloads.naming import NamedWorkload, workloads_named
 from kubectl_lineage.settings import Settings
 
 

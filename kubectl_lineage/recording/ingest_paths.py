@@ -50,7 +50,7 @@ def ingest_paths(paths: list[Path], kubectl: KubectlArguments, settings: Setting
 def _add_namespace_key(frames: UnsortedFrames, kubectl: KubectlArguments) -> Cluster | None:
     """Returns the cluster if it gave a key."""
     from kubectl_lineage.cluster.api import Api
-    from kubectl_lineage.recording.keyring import keys_to_try
+    from kubectl_lineage.recording.namespace.keys import keys_to_try
 
     with contextlib.suppress(LineageError):
         api = Api.connect(kubectl)

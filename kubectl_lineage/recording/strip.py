@@ -9,7 +9,7 @@ from kubectl_lineage.manifest.rewrite.additions import without_additions
 from kubectl_lineage.manifest.rewrite.workloads import injection_of
 from kubectl_lineage.model.objects import Object
 from kubectl_lineage.recording.gc import live_workloads
-from kubectl_lineage.recording.live_edits import TRIES, change_to
+from kubectl_lineage.recording.workloads.editing import TRIES, change_to
 
 FIELD_MANAGER = "kubectl-lineage-strip"  # By this the webhook knows not to put them back.
 

@@ -11,8 +11,8 @@ from kubectl_lineage.cluster.resources import ApiError, resource_path
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.keys import personal_key_path, read_key_file
 from kubectl_lineage.manifest.rewrite.support_objects import KEY_SECRET
-from kubectl_lineage.recording.collector import Collector, CollectorError, Holding, announcements, serving
-from kubectl_lineage.recording.keyring import namespace_key
+from kubectl_lineage.recording.collector.client import Collector, CollectorError, Holding, announcements, serving
+from kubectl_lineage.recording.namespace.keys import namespace_key
 from kubectl_lineage.settings import load_settings
 from kubectl_lineage.store import Store
 from kubectl_lineage.subscriptions import Subscription

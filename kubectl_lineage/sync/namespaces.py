@@ -16,9 +16,9 @@ from kubectl_lineage.keys import unseal
 from kubectl_lineage.model import Cluster
 from kubectl_lineage.model.events import Event
 from kubectl_lineage.model.summaries import RunSummary
-from kubectl_lineage.recording.collector import CollectorError, Holding, Overview
-from kubectl_lineage.recording.collector_history import SealedEntries
-from kubectl_lineage.recording.keyring import namespace_key
+from kubectl_lineage.recording.collector.client import CollectorError, Holding, Overview
+from kubectl_lineage.recording.collector.history import SealedEntries
+from kubectl_lineage.recording.namespace.keys import namespace_key
 from kubectl_lineage.store import Store
 from kubectl_lineage.subscriptions import Subscription
 from kubectl_lineage.sync.names import RunName, part_name

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING
 
 from kubectl_lineage.model import Run
 from kubectl_lineage.model.events import Event
-from kubectl_lineage.recording.collector import Holding, Span, Submission
+from kubectl_lineage.recording.collector.client import Holding, Span, Submission
 from kubectl_lineage.settings import load_settings
 from kubectl_lineage.store import Store
 from kubectl_lineage.sync.exchange import overlapped
 from pod_shim.protocol.layout import WorkloadReference
 
 if TYPE_CHECKING:
-    from kubectl_lineage.recording.collected import Collected
+    from kubectl_lineage.recording.collector.runs import Collected
 
 _POSITIONS_AT_ONCE = 500
 _CLOCK_SLACK = 60  # Seconds by which replicas' clocks may differ, or a commit may be late.
@@ -71,7 +71,7 @@ class Unattended:
         return int(position) if first_heard == submission.first_heard and not lacks_some else 0
 
     def _collect(self, wanted: tuple[Submission, Span]) -> Collected:
-        from kubectl_lineage.recording.collected import Collected
+        from kubectl_lineage.recording.collector.runs import Collected
 
         return Collected(self._holding, wanted[0].label, span=wanted[1])
 

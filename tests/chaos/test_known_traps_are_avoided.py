@@ -5,7 +5,7 @@ import shutil
 from unittest import mock
 
 from kubectl_lineage.manifest.yaml.load import Source, load
-from kubectl_lineage.recording.collector import Collector
+from kubectl_lineage.recording.collector.client import Collector
 from pod_shim.protocol.layout import TOKEN_FILE
 from pod_shim.recorder.transport.collector_sink import CollectorClient
 from tests.support.capture import hashes, record, sha256, write_files

@@ -12,7 +12,7 @@ from kubectl_lineage.kinds import kind_named
 from kubectl_lineage.kinds.batch import CRON_JOB, JOB, POD
 from kubectl_lineage.kinds.jobset import JOB_SET
 from kubectl_lineage.kinds.trainjob import TRAIN_JOB
-from kubectl_lineage.recording.collector import CollectorError, find_collector
+from kubectl_lineage.recording.collector.client import CollectorError, find_collector
 from kubectl_lineage.shim import shim_name
 from tests.support import chart
 from tests.support.chart import await_deletion, create_traced

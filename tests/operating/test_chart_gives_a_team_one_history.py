@@ -9,9 +9,9 @@ import pytest
 
 from kubectl_lineage.cluster.arguments import Flag
 from kubectl_lineage.ingest.unsorted import ingest_unsorted
-from kubectl_lineage.recording.collector import CollectorError, Span, announcements, find_collector, serving
-from kubectl_lineage.recording.collector_history import SealedEntries
-from kubectl_lineage.recording.keyring import namespace_key
+from kubectl_lineage.recording.collector.client import CollectorError, Span, announcements, find_collector, serving
+from kubectl_lineage.recording.collector.history import SealedEntries
+from kubectl_lineage.recording.namespace.keys import namespace_key
 from kubectl_lineage.store import Store
 from tests.support import chart
 from tests.support.chart import await_deletion

@@ -8,8 +8,8 @@ from nacl.public import PrivateKey
 
 from kubectl_lineage.model import Cluster, Endpoint, Mount
 from kubectl_lineage.model.events import Event
-from kubectl_lineage.recording.collected import Collected
-from kubectl_lineage.recording.collector import Holding
+from kubectl_lineage.recording.collector.client import Holding
+from kubectl_lineage.recording.collector.runs import Collected
 from kubectl_lineage.recording.follow.account import Account, seal_account
 from kubectl_lineage.recording.follow.tracker import TrackedAttempt, TrackedPod
 from kubectl_lineage.server.collector.database import Database, Delivery, SealedAccount

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from kubectl_lineage.ingest import Ingest
-from kubectl_lineage.recording import keeper
+from kubectl_lineage.recording.saving import saver as saving
 from kubectl_lineage.store import Store
 from kubectl_lineage.views.notes import Notes
 from tests.support.cluster import job
@@ -66,12 +66,12 @@ def test_a_locked_store_does_not_delay_the_start(lineage, store):
 @pytest.mark.parametrize("fault", ["stays locked", "fails midway"])
 def test_a_store_that_fails_only_on_saving_costs_no_record(lineage, store, tmp_path, monkeypatch, capsys, fault):
     monkeypatch.setenv("KUBECTL_LINEAGE_STORE", str(lineage.store))
-    monkeypatch.setattr(keeper, "LOCK_PATIENCE", 0)
+    monkeypatch.setattr(saving, "LOCK_PATIENCE", 0)
     if fault == "stays locked":
         store._db.execute("BEGIN IMMEDIATE")
     else:
         store._db.execute("DROP TABLE frames")
-    saver, skeleton = keeper.Keeper(Notes()), run(tasks=[task("one"), task("two")])
+    saver, skeleton = saving.RunSaver(Notes()), run(tasks=[task("one"), task("two")])
     ingest = Ingest(saver.store, skeleton)
     for pod in ("one", "two"):
         for plain in frames(start(), wrote("/data/model"), end(), pod=pod):

@@ -11,7 +11,7 @@ from kubectl_lineage.cluster.api import Api
 from kubectl_lineage.cluster.arguments import Flag, KubectlArguments
 from kubectl_lineage.cluster.resources import resource_path
 from kubectl_lineage.kinds.labels import RUN_LABEL
-from kubectl_lineage.recording.collector import Span, find_collector
+from kubectl_lineage.recording.collector.client import Span, find_collector
 from tests.support.cluster import Namespace, eventually, job
 from tests.support.plugin import ROOT
 from tests.support.project_image import project_image

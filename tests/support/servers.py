@@ -20,7 +20,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from kubectl_lineage.cluster.resources import ApiError
-from kubectl_lineage.recording.collector import Collector
+from kubectl_lineage.recording.collector.client import Collector
 from kubectl_lineage.server.tokens import Grant, Signer
 from tests.support.cluster import eventually
 from tests.support.minio import free_port

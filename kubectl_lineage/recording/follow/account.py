@@ -19,7 +19,7 @@ from kubectl_lineage.model import Cluster, Endpoint, Gap, Origin, Run, Task
 from kubectl_lineage.model.shapes import MALFORMED, require
 from kubectl_lineage.recording.follow.gaps import is_drained, pod_gaps, pods_seen
 from kubectl_lineage.recording.follow.tracker import Receiver, TrackedAttempt, TrackedPod
-from kubectl_lineage.recording.origins import open_origin
+from kubectl_lineage.recording.namespace.origins import open_origin
 from kubectl_lineage.redacting import redacted_run, redacted_task
 from kubectl_lineage.store.codec import plain, run_from, task_from
 from pod_shim.redaction import SecretSources, mask_text

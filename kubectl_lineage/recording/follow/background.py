@@ -109,7 +109,7 @@ class _Claims:
 
 def main() -> None:
     from kubectl_lineage.cluster.api import Api
-    from kubectl_lineage.recording.follow.session import Following
+    from kubectl_lineage.recording.follow.following import Following
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     arguments, settings = pickle.load(sys.stdin.buffer)

@@ -17,13 +17,13 @@ from kubectl_lineage.kinds.base import Kind
 from kubectl_lineage.manifest.rewrite.workloads import injection_of
 from kubectl_lineage.model import Gap, Run, Status
 from kubectl_lineage.model.objects import Object, find
-from kubectl_lineage.recording.collector import CollectorError, find_collector
+from kubectl_lineage.recording.collector.client import CollectorError, find_collector
 from kubectl_lineage.recording.follow import observed
 from kubectl_lineage.recording.follow.gaps import ending_gaps, is_drained, pod_gaps, pods_seen, why_not_in_logs
 from kubectl_lineage.recording.follow.pod_count import pods_created
 from kubectl_lineage.recording.follow.tracker import Receiver, TrackedAttempt, Tracker
 from kubectl_lineage.recording.follow.waiting import latest_warnings, why_no_pods
-from kubectl_lineage.recording.workloads import is_scheduled
+from kubectl_lineage.recording.workloads.finding import is_scheduled
 from pod_shim.protocol.layout import RecorderConfig
 
 _TICK = 0.05

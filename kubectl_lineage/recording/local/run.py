@@ -24,7 +24,7 @@ from pod_shim.redaction import Secrets
 
 if TYPE_CHECKING:
     from kubectl_lineage.ingest import Ingest
-    from kubectl_lineage.recording.keeper import Keeper
+    from kubectl_lineage.recording.saving.saver import RunSaver
 
 
 def _check_runnable(program: str) -> None:
@@ -70,11 +70,11 @@ class LocalRun:
         self._received: Ingest | Exception | None = None
 
     @cached_property
-    def _keeper(self) -> Keeper:
+    def _saver(self) -> RunSaver:
         """Loaded while the command runs."""
-        from kubectl_lineage.recording.keeper import Keeper
+        from kubectl_lineage.recording.saving.saver import RunSaver
 
-        return Keeper(self._listener)
+        return RunSaver(self._listener)
 
     def execute(self) -> int:
         """Returns the command's exit code, or its fatal signal, negated."""
@@ -110,7 +110,7 @@ class LocalRun:
         inputs = self._received.input_paths() if self._shim else None
         if self._clean_tree and ran_uncommitted_code(self._clean_tree, self._words, inputs):
             self._run.origin = replace(self._run.origin, git_dirty=True)
-        saved = self._keeper.save(self._received, self._run)
+        saved = self._saver.save(self._received, self._run)
         self._listener.saved(saved)
         return saved.run
 
@@ -124,7 +124,7 @@ class LocalRun:
             from kubectl_lineage.ingest.allowance import Allowance
 
             self._task.environment = self._secrets.variables(self._environment)
-            ingest = Ingest(self._keeper.store, self._run, (), self._settings.mount_map, Allowance.unlimited())
+            ingest = Ingest(self._saver.store, self._run, (), self._settings.mount_map, Allowance.unlimited())
             for frame in frames:
                 ingest.add_opened(frame)
             self._received = ingest

@@ -11,8 +11,8 @@ from kubectl_lineage.manifest.rewrite.additions import additions_of, with_additi
 from kubectl_lineage.manifest.rewrite.declared import LAST_APPLIED, metadata_forgetting
 from kubectl_lineage.manifest.rewrite.workloads import injection_of
 from kubectl_lineage.model.objects import Object, items_at, mapping_at
-from kubectl_lineage.recording.live_edits import TRIES, change_to
 from kubectl_lineage.recording.submit.planning import Plan
+from kubectl_lineage.recording.workloads.editing import TRIES, change_to
 
 
 def settle(api: Api, plan: Plan, submitted: Object) -> None:

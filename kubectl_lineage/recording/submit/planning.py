@@ -37,13 +37,13 @@ from kubectl_lineage.manifest.rewrite.support_objects import KNOWN_CONFIG_MAP, s
 from kubectl_lineage.manifest.rewrite.workloads import Rewrite, has_deadline, injection_of, rewrite
 from kubectl_lineage.manifest.yaml.load import Manifest, runtime_of
 from kubectl_lineage.model.objects import Object, find
-from kubectl_lineage.recording.collector import Collector, CollectorError, find_collector
-from kubectl_lineage.recording.keyring import namespace_key
+from kubectl_lineage.recording.collector.client import Collector, CollectorError, find_collector
+from kubectl_lineage.recording.collector.sessions import provide_session
+from kubectl_lineage.recording.namespace.keys import namespace_key
 from kubectl_lineage.recording.submit.image_trial import trial_pod, why_it_fails
 from kubectl_lineage.recording.submit.known_hashes import publish_known_hashes, volumes_of
 from kubectl_lineage.recording.submit.preflight import admissible_rewrite
 from kubectl_lineage.recording.submit.refused_pods import may_create_pods
-from kubectl_lineage.recording.submit.sessions import provide_session
 from kubectl_lineage.settings import Settings
 from kubectl_lineage.shim import shim_files, shim_name
 

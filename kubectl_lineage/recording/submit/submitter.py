@@ -21,17 +21,17 @@ from kubectl_lineage.manifest.selectors import matches
 from kubectl_lineage.manifest.yaml.load import Manifest, Source, load
 from kubectl_lineage.model import Origin, Run
 from kubectl_lineage.model.objects import Object, find, mapping_at
+from kubectl_lineage.recording.collector.sessions import tie_session
 from kubectl_lineage.recording.follow.background import BackgroundFollower, loses_its_record
-from kubectl_lineage.recording.follow.session import Following
+from kubectl_lineage.recording.follow.following import Following
 from kubectl_lineage.recording.git import current_origin
-from kubectl_lineage.recording.keyring import sealing_key
 from kubectl_lineage.recording.listener import Listener
-from kubectl_lineage.recording.origins import save_origin, submitter
+from kubectl_lineage.recording.namespace.keys import sealing_key
+from kubectl_lineage.recording.namespace.origins import save_origin, submitter
 from kubectl_lineage.recording.submit.handover import Handover, Outcome, rewritten_text, run_kubectl
 from kubectl_lineage.recording.submit.namespaces import create_namespaces
 from kubectl_lineage.recording.submit.planning import Plan, Planner
-from kubectl_lineage.recording.submit.sessions import tie_session
-from kubectl_lineage.recording.workloads import finishes
+from kubectl_lineage.recording.workloads.finding import finishes
 from kubectl_lineage.settings import Settings
 from pod_shim.redaction import Secrets
 

@@ -13,7 +13,7 @@ from starlette.responses import PlainTextResponse, Response
 
 from kubectl_lineage.cluster.api import Api
 from kubectl_lineage.cluster.resources import resource_path
-from kubectl_lineage.recording.collector import announcements
+from kubectl_lineage.recording.collector.client import announcements
 from kubectl_lineage.server.limits import RateLimit
 from kubectl_lineage.server.tokens import Grant, Purpose, Signer
 from pod_shim.protocol.collector import (

@@ -25,7 +25,7 @@ from kubectl_lineage.recording.follow.gaps import ending_gaps, why_not_in_logs
 from kubectl_lineage.recording.follow.pod_count import pods_created
 from kubectl_lineage.recording.follow.tracker import PodTracker, TrackedAttempt
 from kubectl_lineage.recording.follow.volumes import Volumes
-from kubectl_lineage.recording.origins import sealed_origin
+from kubectl_lineage.recording.namespace.origins import sealed_origin
 
 _LAG = 0.5  # Seconds by which the watch of the pods may be behind the workload's.
 

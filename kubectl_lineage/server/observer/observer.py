@@ -22,7 +22,7 @@ from kubectl_lineage.model import run_id
 from kubectl_lineage.model.objects import Object, mapping_at
 from kubectl_lineage.recording.follow.account import seal_account
 from kubectl_lineage.recording.follow.observed import finish_time
-from kubectl_lineage.recording.keyring import published_key
+from kubectl_lineage.recording.namespace.keys import published_key
 from kubectl_lineage.server.collector.database import Database, SealedAccount
 from kubectl_lineage.server.observer.notes import Notes
 from kubectl_lineage.server.observer.watches import Changed, Gone, Watches

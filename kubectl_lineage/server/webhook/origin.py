@@ -13,7 +13,7 @@ from kubectl_lineage.manifest.rewrite.declared import LAST_APPLIED
 from kubectl_lineage.manifest.yaml.render import block
 from kubectl_lineage.model import Origin
 from kubectl_lineage.model.objects import Object, items_at, mapping_at
-from kubectl_lineage.recording.origins import origin_annotation
+from kubectl_lineage.recording.namespace.origins import origin_annotation
 from kubectl_lineage.server.webhook.request import Asked
 
 _WRITTEN_METADATA = ("name", "generateName", "namespace", "labels", "annotations")

@@ -11,7 +11,7 @@ from nacl.public import PublicKey
 from kubectl_lineage.cluster.api import Api
 from kubectl_lineage.cluster.resources import ApiError, resource_path
 from kubectl_lineage.manifest.rewrite.support_objects import shim_config_map
-from kubectl_lineage.recording.keyring import create_key, published_key
+from kubectl_lineage.recording.namespace.keys import create_key, published_key
 from kubectl_lineage.recording.submit.dry_runs import is_over_quota
 from kubectl_lineage.shim import shim_files, shim_name
 

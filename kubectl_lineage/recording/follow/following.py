@@ -22,10 +22,10 @@ from kubectl_lineage.recording.follow.account import UNOBSERVED
 from kubectl_lineage.recording.follow.follower import Follower
 from kubectl_lineage.recording.follow.observed import new_run
 from kubectl_lineage.recording.follow.pod_count import pods_in_events
-from kubectl_lineage.recording.keeper import Keeper
-from kubectl_lineage.recording.keyring import keys_to_try
 from kubectl_lineage.recording.listener import Listener, SavedRun
-from kubectl_lineage.recording.origins import load_origin
+from kubectl_lineage.recording.namespace.keys import keys_to_try
+from kubectl_lineage.recording.namespace.origins import load_origin
+from kubectl_lineage.recording.saving.saver import RunSaver
 from kubectl_lineage.settings import Settings
 from kubectl_lineage.store import Store
 
@@ -36,7 +36,7 @@ class Following:
     """Workloads may be added from any thread, and more than once."""
 
     def __init__(self, api: Api, settings: Settings, listener: Listener, own_submission: bool) -> None:
-        self._keeper = Keeper(listener, None if own_submission else Store.open())
+        self._saver = RunSaver(listener, None if own_submission else Store.open())
         given_keys = [read_key_file(path) for path in settings.key_file]
         self.keys = cache(lambda namespace: keys_to_try(api, namespace, given_keys))
         self.origins: dict[str, Origin] = {}  # By UID, for workloads that this command created.
@@ -50,7 +50,7 @@ class Following:
 
     @property
     def store(self) -> Store:
-        return self._keeper.store
+        return self._saver.store
 
     def add(self, workload: Object, wait: bool = True, is_new: bool = False) -> None:
         kind = kind_of(workload)
@@ -76,7 +76,7 @@ class Following:
     def remember(self, kind: Kind, workload: Object) -> None:
         """Stores a run that nobody follows yet, so that it is listed, and its origin outlives the workload."""
         run = replace(self._new_run(kind, workload), status="Pending")
-        self._keeper.save(Ingest(self.store, run), replace(run, origin=self.origins[run.workload.uid]))
+        self._saver.save(Ingest(self.store, run), replace(run, origin=self.origins[run.workload.uid]))
 
     def with_silent_pods(self, run: Run) -> Run:
         """A pod of a deleted workload that sent the collector nothing may still be known from events."""
@@ -162,7 +162,7 @@ class Following:
         if not origin and run.label and follower.done.is_set():
             origin = load_origin(self._api, follower.workload, self.keys(run.workload.namespace))
         run.origin = origin or Origin()
-        return self._keeper.save(ingest, run)
+        return self._saver.save(ingest, run)
 
     def _report(self, follower: Follower, saved: SavedRun) -> None:
         if saved.run.status == "Failed":
@@ -173,7 +173,7 @@ class Following:
 
     def report(self, run: Run) -> None:
         """For one that was stored without being followed."""
-        self._listener.saved(self._keeper.described(run))
+        self._listener.saved(self._saver.described(run))
 
 
 def _allow_many_connections() -> None:

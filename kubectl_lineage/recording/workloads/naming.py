@@ -12,7 +12,7 @@ from kubectl_lineage.errors import LineageError
 from kubectl_lineage.kinds import KINDS, find_kind
 from kubectl_lineage.kinds.base import Kind
 from kubectl_lineage.model.objects import Object, name_of
-from kubectl_lineage.recording.workloads import find_named, find_recorded, known_kind, parse_names
+from kubectl_lineage.recording.workloads.finding import find_named, find_recorded, known_kind, parse_names
 from kubectl_lineage.store import Store
 
 

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kubectl_lineage.recording.collector import Collector
+from kubectl_lineage.recording.collector.client import Collector
 from pod_shim.protocol.collector import PIECE_BYTES
 
 _NAMES_AT_ONCE = 500

@@ -13,8 +13,8 @@ from kubectl_lineage.cluster.resources import ApiError, resource_path
 from kubectl_lineage.manifest.rewrite.support_objects import COMPONENT_LABEL, session_secret
 from kubectl_lineage.model import Cluster
 from kubectl_lineage.model.objects import Object
-from kubectl_lineage.recording.collector_calls import SUBMITTING_PATIENCE, Caller
-from kubectl_lineage.recording.collector_calls import CollectorError as CollectorError
+from kubectl_lineage.recording.collector.calls import SUBMITTING_PATIENCE, Caller
+from kubectl_lineage.recording.collector.calls import CollectorError as CollectorError
 from pod_shim.protocol.frames import find_sealed
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from kubectl_lineage.ingest.unsorted import UnsortedFrames, is_closed
 from kubectl_lineage.ingest.workloads import Coverage
 from kubectl_lineage.model import Run
 from kubectl_lineage.model.gaps import CUT_SHORT
-from kubectl_lineage.recording.collector import Holding, Span
+from kubectl_lineage.recording.collector.client import Holding, Span
 from kubectl_lineage.recording.follow.account import UNOBSERVED, Account, combined, observed_run, open_account
 from kubectl_lineage.store import Store
 

@@ -18,7 +18,7 @@ _LARGEST = 1 << 20
 _MOST_NAMESAKES, _MOST_ASKED_OF_GIT = 500, 8  # Every package has an __init__.py.
 
 
-def own_snapshots(unsent: Sequence[Checked], commit: str | None) -> dict[str, str]:
+def snapshots_from_git(unsent: Sequence[Checked], commit: str | None) -> dict[str, str]:
     """By the file's hash. Only a text that equals what the pod would have sent is kept."""
     wanted: dict[str, dict[str, str]] = defaultdict(dict)
     for record in unsent:

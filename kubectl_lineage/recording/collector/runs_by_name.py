@@ -6,10 +6,10 @@ from kubectl_lineage.cluster.api import Api
 from kubectl_lineage.ingest.ingest import wrong_key
 from kubectl_lineage.kinds import find_kind
 from kubectl_lineage.model import Run
-from kubectl_lineage.recording.collected import Collected, await_end
-from kubectl_lineage.recording.collector import Holding, find_collector
-from kubectl_lineage.recording.follow.session import Following
-from kubectl_lineage.recording.named_workloads import NamedWorkload
+from kubectl_lineage.recording.collector.client import Holding, find_collector
+from kubectl_lineage.recording.collector.runs import Collected, await_end
+from kubectl_lineage.recording.follow.following import Following
+from kubectl_lineage.recording.workloads.naming import NamedWorkload
 from kubectl_lineage.settings import Settings
 from pod_shim.protocol.layout import WorkloadReference
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 LOCK_PATIENCE = 60  # Seconds. More than an ingest of a million files takes.
 
 
-class Keeper:
+class RunSaver:
     """A store that cannot be used is left as it is, and the runs go to an archive."""
 
     def __init__(self, listener: Listener, store: Store | None = None) -> None:
@@ -42,9 +42,9 @@ class Keeper:
     def save(self, ingest: Ingest, run: Run) -> SavedRun:
         saved = self._save(ingest, run)
         if unsent := ingest.unsent_snapshots():
-            from kubectl_lineage.recording.own_snapshots import own_snapshots
+            from kubectl_lineage.recording.saving.snapshots_from_git import snapshots_from_git
 
-            texts = own_snapshots(unsent, saved.origin.git_commit)
+            texts = snapshots_from_git(unsent, saved.origin.git_commit)
             with suppress(LineageError), self.store.transaction():
                 self.store.snapshots.add(saved.id, texts)
         if saved.status not in ("Pending", "Running"):

@@ -1,0 +1,1 @@
+"""Stores the run of a command that has started work."""

@@ -1,0 +1,1 @@
+"""Finds, names and edits the workloads that are in a cluster."""
