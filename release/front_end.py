@@ -1,4 +1,7 @@
-"""Fetches the page's libraries, as front_end.lock names them, into kubectl_lineage/web/libraries. It needs no Node."""
+"""Fetches the page's libraries, as front_end.lock names them, into kubectl_lineage/web/libraries.
+
+npm does the fetching, so the user's registry, proxy and credentials apply. It runs no script of theirs.
+"""
 
 from __future__ import annotations
 
@@ -11,58 +14,34 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import time
-import urllib.request
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 LOCK = ROOT / "release" / "front_end.lock"
 CACHE = ROOT / "build" / "npm"
 TARGET = ROOT / "kubectl_lineage" / "web" / "libraries"
-_NPM_DEFAULT = "https://registry.npmjs.org/"
-_ATTEMPTS = 3
-
-
-def registry() -> str:
-    """As npm is configured. Where there is no npm, by the variable and the files that it would read."""
-    if chosen := os.environ.get("npm_config_registry") or os.environ.get("NPM_CONFIG_REGISTRY"):  # noqa: SIM112
-        return chosen
-    if npm := shutil.which("npm"):
-        answer = subprocess.run([npm, "config", "get", "registry"], cwd=ROOT, capture_output=True, text=True)
-        if answer.returncode == 0:
-            return answer.stdout.strip()
-    for path in (ROOT / ".npmrc", Path(os.path.expanduser("~/.npmrc"))):
-        if path.is_file() and (line := re.search(r"""^\s*registry\s*=\s*["']?([^\s"']+)""", path.read_text(), re.M)):
-            return line[1]
-    return _NPM_DEFAULT
 
 
 def checksum(data: bytes) -> str:
     return f"sha512-{base64.b64encode(hashlib.sha512(data).digest()).decode()}"
 
 
-def download(url: str, attempts: int = _ATTEMPTS) -> bytes:
-    try:
-        with urllib.request.urlopen(url, timeout=60) as response:
-            return bytes(response.read())
-    except OSError:
-        if attempts == 1:
-            raise
-        time.sleep(1)
-        return download(url, attempts - 1)
-
-
 def tarball(package: str, version: str, locked: str) -> bytes:
     cached = CACHE / f"{package.rpartition('/')[2]}-{version}.tgz"
     if cached.exists() and checksum(cached.read_bytes()) == locked:
         return cached.read_bytes()
-    try:
-        data = download(f"{registry().rstrip('/')}/{package}/-/{cached.name}")
-    except (OSError, ValueError) as error:
-        hint = f"Set NPM_CONFIG_REGISTRY, or run `npm pack {package}@{version}` and save the file as {cached}."
-        sys.exit(f"error: cannot fetch {package} {version}: {error}\n{hint}")
+    release = f"{package}@{version}"
+    by_hand = f"Or run `npm pack {release}` elsewhere, and save its file as {cached}."
+    if not shutil.which("npm"):
+        sys.exit(f"error: npm is needed to fetch {release} for the web UI.\nInstall npm. {by_hand}")
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["npm", "pack", release, "--ignore-scripts", "--loglevel=error", "--pack-destination", folder]
+        if subprocess.run(command, cwd=ROOT, stdout=subprocess.DEVNULL).returncode:
+            sys.exit(f"error: npm cannot fetch {release}.\nCheck `npm config get registry`. {by_hand}")
+        data = next(Path(folder).glob("*.tgz")).read_bytes()
     if checksum(data) != locked:
-        sys.exit(f"error: {package} {version} from the registry does not have the checksum in {LOCK.name}")
+        sys.exit(f"error: {release} from the registry does not have the checksum in {LOCK.name}")
     save(cached, data)
     return data
 

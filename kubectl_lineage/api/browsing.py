@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from kubectl_lineage.answers.browse.files import choose_file, file_story, search_files
@@ -42,7 +43,7 @@ class Browser:
         return {"store": str(self._store.folder)}
 
     def revision(self) -> str:
-        with self._store.question() as question:
+        with self._question() as question:
             return BulkReader(question.index).revision()
 
     def runs(
@@ -56,7 +57,7 @@ class Browser:
         plot: tuple[str, str] | None = None,
     ) -> Data:
         """`sort` is a column, after a minus for descending. `plot` names two columns, or leaves them empty."""
-        with self._store.question() as question:
+        with self._question() as question:
             whole = Table(question, self._memory, self._memory.runs(question))
             matches = whole.filtered(status, since).matching(search)
             ordered = matches.sorted_by(sort.removeprefix("-"), sort.startswith("-")) if sort else matches
@@ -66,21 +67,21 @@ class Browser:
 
     def run(self, name: str, task: str | None = None) -> Data:
         """With the packages, variables and connections of one task, by default the main one."""
-        with self._store.question() as question:
+        with self._question() as question:
             summary = find_run(question.store, name, question.scope)
             return run.run_page_data(details(question.store, summary, question.roles, ray_tasks=False), task)
 
     def folder(
         self, name: str, side: Side, task: str | None = None, search: str = "", folder: str = "", offset: int = 0
     ) -> Data:
-        with self._store.question() as question:
+        with self._question() as question:
             run_id = find_run(question.store, name, question.scope).id
             tree, batches = self._tree(question, run_id, side, task, search), batches_of(question, run_id, side, task)
             return files.folder_data(tree.page(question, batches, folder, offset, ENTRIES_A_PAGE), question.roles)
 
     def sources(self, name: str) -> Data:
         """The code and configuration that a run read."""
-        with self._store.question() as question:
+        with self._question() as question:
             run_id = find_run(question.store, name, question.scope).id
             listed = self._tree(question, run_id, "inputs").listed()
             roles = ((question.roles.of(FileUse(uri, None, None, None)), handle) for uri, handle in listed)
@@ -92,25 +93,25 @@ class Browser:
             return {"items": items, "total": len(handles)}
 
     def snapshot(self, name: str, sha256: str) -> Data:
-        with self._store.opened() as (store, scope):
-            return {"text": store.snapshots.get(find_run(store, name, scope).id, sha256)}
+        with self._question() as question:
+            return {"text": question.store.snapshots.get(find_run(question.store, name, question.scope).id, sha256)}
 
     def search(self, search: str, page: int = 0) -> Data:
         """Files by any part of a URI or a path, by the start of a hash, or by an ETag."""
-        with self._store.question() as question:
+        with self._question() as question:
             found = search_files(question, search, page * FILES_A_PAGE, FILES_A_PAGE + 1)
             items = [files.found_data(each, question.roles) for each in found[:FILES_A_PAGE]]
             return {"items": items, "hasMore": len(found) > FILES_A_PAGE}
 
     def file(self, uri: str, version: str | None = None, page: int = 0) -> Data:
         """`page` is of its readers."""
-        with self._store.question() as question:
+        with self._question() as question:
             story = file_story(question, choose_file(question, uri, version), page * FILES_A_PAGE, FILES_A_PAGE)
             return files.story_data(story, question.roles) | {"pageSize": FILES_A_PAGE}
 
     def models(self, uri: str, version: str | None = None) -> Data:
         """Those that were made from a file, at any distance."""
-        with self._store.question() as question:
+        with self._question() as question:
             return files.models_data(trace_down(question, choose_file(question, uri, version).as_read))
 
     def graph(
@@ -121,7 +122,7 @@ class Browser:
         steps: Sequence[tuple[bool, str]] = (),
     ) -> Data:
         """Around a file, or else a run. A step is whether it goes downstream, and from which run."""
-        with self._store.question() as question:
+        with self._question() as question:
             if uri:
                 target, as_read, _ = choose_file(question, uri, version)
             else:
@@ -130,9 +131,16 @@ class Browser:
             return graph.opened_data(open_graph(question, target, as_read, [Step(*step) for step in steps]))
 
     def compare(self, a: str, b: str) -> Data:
-        with self._store.question() as question:
+        with self._question() as question:
             found = compare(question, _recorded(question, a), _recorded(question, b))
             return comparison.comparison_page_data(found)
+
+    @contextmanager
+    def _question(self) -> Iterator[Question]:
+        """The API leaves a store open for results that read it later. A page's answer is whole, so it is closed."""
+        with ExitStack() as afterwards, self._store.question() as question:
+            afterwards.callback(question.store.close)
+            yield question
 
     def _tree(self, question: Question, run_id: str, side: Side, task: str | None = None, search: str = "") -> Tree:
         """The last few are kept, since a large one takes seconds to sort, and scrolling asks again and again."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import hashlib
 import hmac
 import inspect
@@ -90,8 +89,6 @@ class Site:
             return _json(200, {"answer": method(**arguments), "revision": revision, "notices": self._notices.current()})
         except LineageError as error:
             return _json(200, {"error": str(error), "hint": error.hint})
-        finally:
-            gc.collect(1)  # Each question opens the store, and an SQLite connection closes only when it is collected.
 
 
 class _Server(ThreadingMixIn, WSGIServer):

@@ -1,6 +1,7 @@
 """What the UI asks for, without a browser."""
 
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -138,14 +139,18 @@ def test_opening_every_folder_shows_each_file_once(site, uris):
         assert sorted(files_in(question, "")) == sorted(uris)
 
 
-def test_a_library_is_taken_from_the_configured_registry_only_with_its_checksum(tmp_path, monkeypatch):
-    (tmp_path / "@scope/lib/-").mkdir(parents=True)
-    (tmp_path / "@scope/lib/-/lib-1.0.tgz").write_bytes(b"library")
-    monkeypatch.setenv("npm_config_registry", tmp_path.as_uri())
+def test_a_library_is_fetched_by_npm_and_taken_only_with_its_checksum(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(front_end, "CACHE", tmp_path / "cache")
+    locked = front_end.checksum(b"library")
+    with pytest.raises(SystemExit, match="Install npm"):
+        front_end.tarball("@scope/lib", "1.0", locked)
+    npm = tmp_path / "npm"  # A stand-in. Every build from a fresh checkout runs the real one.
+    npm.write_text('#!/bin/sh\nfor folder; do :; done\nprintf library >"$folder/scope-lib-1.0.tgz"\n')
+    npm.chmod(0o755)
     with pytest.raises(SystemExit, match="checksum"):
         front_end.tarball("@scope/lib", "1.0", front_end.checksum(b"another"))
     for _ in ("fetched", "cached"):
-        assert front_end.tarball("@scope/lib", "1.0", front_end.checksum(b"library")) == b"library"
-        (tmp_path / "@scope/lib/-/lib-1.0.tgz").unlink(missing_ok=True)
-    assert "://" not in front_end.LOCK.read_text()
+        assert front_end.tarball("@scope/lib", "1.0", locked) == b"library"
+        npm.unlink(missing_ok=True)
+    assert "://" not in front_end.LOCK.read_text() + Path(front_end.__file__).read_text()
