@@ -1,4 +1,4 @@
-"""The client of the kubernetes package, which takes a third of a second to import."""
+"""The client of the kubernetes package, which is slow to import. We use none of its generated classes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import urllib3
-from kubernetes import client, config
+from kubernetes import client
 from kubernetes.client.exceptions import ApiException
 
 from kubectl_lineage import __version__
@@ -48,6 +48,8 @@ def through(connect: Callable[[], socket.socket]) -> Any:
 
 
 def in_cluster() -> Any:
+    from kubernetes import config
+
     configuration = client.Configuration()
     config.load_incluster_config(configuration)
     configuration.retries, configuration.connection_pool_maxsize = _RETRIES, _CONNECTIONS_KEPT
