@@ -9,10 +9,13 @@ spec:
       restartPolicy: Never
       containers:
       - name: main
-        image: localhost/python:3.11
-        command: [python3, /data/code/prepare.py, /data]
+        image: python:3.11
+        command: [python3, /digits/prepare.py, /digits/digits.csv.gz, /data/splits]
         volumeMounts:
+        - {name: digits, mountPath: /digits}
         - {name: data, mountPath: /data}
       volumes:
+      - name: digits
+        configMap: {name: digits}
       - name: data
-        persistentVolumeClaim: {claimName: digits}
+        persistentVolumeClaim: {claimName: data}

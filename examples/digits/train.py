@@ -7,14 +7,14 @@ from operator import mul
 from pathlib import Path
 
 parser = argparse.ArgumentParser()
-parser.add_argument("data", type=Path)
+parser.add_argument("splits", type=Path)
 parser.add_argument("out", type=Path)
 parser.add_argument("--learning-rate", type=float, default=0.01)
 args = parser.parse_args()
 
 
 def load(name):
-    rows = [list(map(float, line.split(","))) for line in (args.data / "splits" / name).read_text().splitlines()]
+    rows = [list(map(float, line.split(","))) for line in (args.splits / name).read_text().splitlines()]
     return [([pixel / 16 for pixel in row[:-1]] + [1], int(row[-1])) for row in rows]
 
 

@@ -1,7 +1,7 @@
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: train
+  name: train-slow
 spec:
   backoffLimit: 0
   template:
@@ -9,10 +9,13 @@ spec:
       restartPolicy: Never
       containers:
       - name: main
-        image: localhost/python:3.11
-        command: [python3, /data/code/train.py, /data, /data/models/slow, --learning-rate=0.01]
+        image: python:3.11
+        command: [python3, /digits/train.py, /data/splits, /data/slow, --learning-rate=0.01]
         volumeMounts:
+        - {name: digits, mountPath: /digits}
         - {name: data, mountPath: /data}
       volumes:
+      - name: digits
+        configMap: {name: digits}
       - name: data
-        persistentVolumeClaim: {claimName: digits}
+        persistentVolumeClaim: {claimName: data}
