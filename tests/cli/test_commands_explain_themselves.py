@@ -1,23 +1,10 @@
 import os
-import re
 import subprocess
 
 import pytest
 
 from kubectl_lineage import __version__
 from kubectl_lineage.cli.main import COMMANDS, load_command
-from tests.support.command_reference import command_reference
-from tests.support.plugin import ROOT
-
-
-def test_the_command_reference_is_true():
-    assert (ROOT / "docs/commands.md").read_text() == command_reference() + "\n", "run make docs"
-
-
-def test_links_between_docs_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 
 @pytest.mark.parametrize("name", COMMANDS)

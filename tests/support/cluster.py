@@ -38,11 +38,14 @@ def eventually(probe, timeout=120, interval=0.25):
 
 def job(name, script, *, image=PYTHON_IMAGE, claims=(), packages=False, container=None, pod=None, **spec):
     """A Job that runs Python source, or a command given as a list. Each claim is mounted at /CLAIM."""
-    mounts = [{"name": claim, "mountPath": f"/{claim}"} for claim in claims] + [PACKAGES_MOUNT] * packages
+    mounts = [{"name": claim, "mountPath": f"/{claim}"} for claim in claims]
     volumes = [{"name": claim, "persistentVolumeClaim": {"claimName": claim}} for claim in claims]
+    if packages:
+        mounts.append(PACKAGES_MOUNT)
+        volumes.append(PACKAGES_VOLUME)
     command = ["python3", "-c", script] if isinstance(script, str) else script
     main = {"name": "main", "image": image, "command": command, "volumeMounts": mounts, **(container or {})}
-    template = {"restartPolicy": "Never", "containers": [main], "volumes": volumes + [PACKAGES_VOLUME] * packages}
+    template = {"restartPolicy": "Never", "containers": [main], "volumes": volumes}
     spec = {"backoffLimit": 0, "template": {"spec": template | (pod or {})}, **spec}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
 
