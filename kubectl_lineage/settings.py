@@ -15,18 +15,20 @@ from pod_shim.protocol.layout import RecorderConfig
 
 STORE_FILE = "store.db"
 _RECORDER = RecorderConfig(label="")
+_ON, _OFF = ("true", "on", "yes", "1"), ("false", "off", "no", "0")
+_NUMBER = r"[0-9]{1,15}(?:\.[0-9]+)?"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def parse_duration(text: str) -> float:
-    part = r"(\d+(?:\.\d+)?)(ms|[smhdw]|$)"
+    part = rf"({_NUMBER})(ms|[smhdw]|$)"
     if not re.fullmatch(f"(?:{part})+", text):
         raise ValueError("expected a duration such as 90s, 5m or 1h30m")
     return sum(float(number) * _SECONDS[unit or "s"] for number, unit in re.findall(part, text))
 
 
 def parse_size(text: str) -> int:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kKMGT])(i?))?B?", text)
+    match = re.fullmatch(rf"({_NUMBER}) ?(?:([kKMGT])(i?))?B?", text)
     if not match:
         raise ValueError("expected a size such as 512Mi or 32Gi")
     power = "KMGT".index(match[2].upper()) + 1 if match[2] else 0
@@ -38,7 +40,8 @@ def _one_of(*choices: str) -> Callable[[str], str]:
 
 
 def _switch(text: str) -> bool:
-    return _one_of("true", "false", "on", "off", "yes", "no", "1", "0")(text.lower()) in ("true", "on", "yes", "1")
+    word = _one_of(*_ON, *_OFF)(text.lower())
+    return word in _ON
 
 
 def _matching(pattern: str, expected: str) -> Callable[[str], str]:
@@ -69,7 +72,7 @@ def _role(text: str) -> tuple[str, Role]:
     glob, _, word = text.rpartition("=")
     if not glob or word not in ROLES:
         raise ValueError(f"expected GLOB=ROLE, such as *.log=data, with one of {', '.join(ROLES)}")
-    return glob, ROLES[ROLES.index(word)]
+    return glob, word
 
 
 def _setting(group: str, default: Any, parse: Callable[[str], Any], metavar: str, about: str) -> Any:
@@ -127,15 +130,22 @@ class Settings:
 # fmt: on
 
     def recorder_config(self, label: str) -> RecorderConfig:
-        names = ("hash", "hash_budget", "hash_timeout", "hash_timeout_failed", "include", "exclude", "hooks")
-        pod_names = ("log_budget", "bundle_dir", "public_key")
         return RecorderConfig(
             label,
+            hash=self.hash,
+            hash_budget=self.hash_budget,
+            hash_timeout=self.hash_timeout,
+            hash_timeout_failed=self.hash_timeout_failed,
+            include=self.include,
+            exclude=self.exclude,
+            hooks=self.hooks,
             snapshots=self.snapshots,
             data=tuple(glob for glob, role in self.role if role == "data"),
             harmless_hosts=self.harmless_host,
             harmless_programs=self.harmless_program,
-            **{name: getattr(self, name) for name in (*names, *pod_names)},
+            log_budget=self.log_budget,
+            bundle_dir=self.bundle_dir,
+            public_key=self.public_key,
         )
 
 
@@ -183,12 +193,18 @@ def _parse(setting: Field[Any], given: Any, where: str) -> Any:
     parse = setting.metadata["parse"]
     try:
         if not isinstance(setting.default, tuple):
-            return parse(str(given))
+            return parse(_text(given))
         if isinstance(given, dict):
-            given = [f"{key}={value}" for key, value in given.items()]
-        return tuple(parse(str(item)) for item in (given if isinstance(given, list) else [given]))
+            given = [f"{_text(key)}={_text(value)}" for key, value in given.items()]
+        return tuple(parse(_text(item)) for item in (given if isinstance(given, list) else [given]))
     except ValueError as error:
         raise LineageError(f"invalid value for {where}: {error}") from None
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str | int | float):
+        raise ValueError("expected a word or a number here; put text that YAML reads otherwise in quotes")
+    return str(value)
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -199,17 +215,19 @@ def _read_config(path: Path) -> dict[str, Any]:
 
     try:
         documents = [document for document in YAML(typ="safe").load_all(path.read_bytes()) if document is not None]
-    except (YAMLError, RecursionError) as error:
-        problem = f"{getattr(error, 'problem', '')} {getattr(error, 'problem_mark', '')}"
+    except (YAMLError, ValueError, TypeError, LookupError, RecursionError) as error:  # As for a date in month 13.
+        problem = f"{getattr(error, 'problem', 'a value cannot be read')} {getattr(error, 'problem_mark', '')}"
         raise LineageError(f"{path} is not valid YAML: {' '.join(problem.split())}", "Correct it.") from None
     if len(documents) > 1 or not all(isinstance(document, dict) for document in documents):
         raise LineageError(f"{path} is not one mapping of settings", "Write one setting a line, as in `hash: all`.")
-    config = {
-        re.sub(r"-|(?<=[a-z0-9])(?=[A-Z])", "_", str(key)).lower(): value
-        for document in documents
-        for key, value in document.items()
-    }
+    config = {_snake_case(str(key)): value for document in documents for key, value in document.items()}
     known = [setting.name for setting in fields(Settings)]
-    for name in config.keys() - known:
-        raise LineageError(f"unknown setting {name!r} in {path}", f"Use one of {', '.join(known).replace('_', '-')}.")
+    if unknown := [name for name in config if name not in known]:
+        choices = ", ".join(known).replace("_", "-")
+        raise LineageError(f"unknown setting {unknown[0]!r} in {path}", f"Use one of {choices}.")
     return config
+
+
+def _snake_case(key: str) -> str:
+    """A key may be spelled as its flag is, or as the chart's value: hash-budget or hashBudget."""
+    return re.sub(r"-|(?<=[a-z0-9])(?=[A-Z])", "_", key).lower()

@@ -62,8 +62,6 @@ SECTIONS = {
 }
 COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
 HABITS = {"get": "runs", "list": "runs", "ls": "runs", "describe": "show", "status": "show", "rm": "delete"}
-
-
 _PARSING = {"help_option_names": ["-h", "--help"], "terminal_width": 110}
 
 
@@ -95,7 +93,7 @@ def load_command(name: str) -> Command:
         from difflib import get_close_matches
 
         meant = get_close_matches(HABITS.get(name, name), COMMANDS, 1)
-        guess = "".join(f'Did you mean "{close}"? ' for close in meant)
+        guess = f'Did you mean "{meant[0]}"? ' if meant else ""
         raise LineageError(f'unknown command "{name}"', f'{guess}Run "kubectl lineage --help" for a list.')
     module = import_module(f"kubectl_lineage.cli.{name}")
     app = typer.Typer(add_completion=False, rich_markup_mode=None)

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from kubectl_lineage.errors import LineageError
@@ -35,6 +37,40 @@ def test_a_bad_config_is_named(config, text, message):
     with pytest.raises(LineageError, match=message) as caught:
         load_settings()
     assert str(config) in str(caught.value)
+
+
+def test_a_damaged_config_is_read_or_refused_with_a_message(config):
+    good = (
+        "hash-budget: 100Gi\nhash-timeout: 1h30m\nexclude: [a, b]\nmount-map: {/data: 's3://b/p'}\nrole: '*.x=data'\n"
+    )
+    pieces = [
+        "9" * 400,
+        "2027-13-45",
+        "!!int x",
+        "!!bool x",
+        "? [{}]: ",
+        "&a ",
+        "*a",
+        "[" * 500,
+        "~",
+        *"[]{}:,-\n\0'=",
+    ]
+    chance, outcomes = random.Random(1), set()
+    for _ in range(300):
+        start = chance.randrange(len(good))
+        config.write_text(good[:start] + chance.choice(pieces) + good[start + chance.randrange(8) :])
+        try:
+            load_settings()
+            outcomes.add("read")
+        except LineageError as error:
+            assert str(config) in str(error)
+            outcomes.add("refused")
+    assert outcomes == {"read", "refused"}
+
+    config.write_text(good)
+    settings = load_settings()
+    assert (settings.hash_budget, settings.hash_timeout, settings.exclude) == (100 << 30, 5400, ("a", "b"))
+    assert (settings.mount_map, settings.role) == ((("/data", "s3://b/p"),), (("*.x", "data"),))
 
 
 def test_sizes_and_durations_read_as_in_kubernetes():
