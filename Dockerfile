@@ -1,7 +1,7 @@
 # The project's image: collector, webhook, gc, the S3 proxy, and the interpreter that --runtime-image stages.
 FROM python:3.13-slim AS build
-RUN pip install --no-cache-dir patchelf
-# The page's libraries come from npm's registry, or from the mirror that this names.
+RUN apt-get update && apt-get install -y --no-install-recommends npm && pip install --no-cache-dir patchelf
+# npm fetches the web UI's libraries, from the mirror that this may name.
 ARG NPM_CONFIG_REGISTRY
 COPY . /source
 RUN pip install --no-cache-dir '/source[server]' \

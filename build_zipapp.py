@@ -6,6 +6,7 @@ import argparse
 import gzip
 import hashlib
 import io
+import re
 import struct
 import subprocess
 import sys
@@ -76,8 +77,23 @@ def stripped(data: bytes) -> bytes:
     if not data.startswith(b"\x7fELF"):
         return data
     table, entry_size, entries = struct.unpack_from("<Q14xHH", data, 32)
-    end = max(sum(struct.unpack_from("<8xQ16xQ", data, table + index * entry_size)) for index in range(entries))
-    return data[:40] + bytes(8) + data[48:60] + bytes(4) + data[64:end]  # The header no longer lists sections.
+    segments = [struct.unpack_from("<8xQ16xQ", data, table + index * entry_size) for index in range(entries)]
+    kept = bytearray(data[: max(offset + size for offset, size in segments)])
+    kept[40:48] = bytes(8)  # Where the table of sections was.
+    kept[60:64] = bytes(4)  # How many it had, and which held their names.
+    return bytes(kept)
+
+
+def without_generated_classes(files: Files) -> Files:
+    """Importing `kubernetes` loads a class for every API type, which takes 0.2 s. We send and read plain data."""
+    generated = tuple(f"kubernetes/client/{folder}/" for folder in ("api", "apis", "models"))
+    lines = files["kubernetes/client/__init__.py"].splitlines(keepends=True)
+    kept = {name: data for name, data in files.items() if not name.startswith(generated)}
+    kept["kubernetes/client/__init__.py"] = b"".join(
+        line for line in lines if not re.search(rb"\.(api|models)\.", line)
+    )
+    kept["kubernetes/__init__.py"] = kept["kubernetes/client/models/__init__.py"] = b""
+    return kept
 
 
 def plugin_files() -> Files:
@@ -107,6 +123,7 @@ def layers() -> dict[str, Files]:
             found[layer] = {name: data for name, data in files.items() if name.endswith(".so") == keep_compiled}
             # PyYAML's compiled module is inside its package, and a package cannot span two layers.
             found[layer] |= {name: stripped(data) for name, data in files.items() if name.startswith("yaml/")}
+    found["libraries"] = without_generated_classes(found["libraries"])
     return {"plugin": plugin_files(), **found}
 
 
