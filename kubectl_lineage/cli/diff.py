@@ -15,7 +15,7 @@ from kubectl_lineage.cluster.arguments import INPUT_FLAGS, SUBMIT_FLAGS
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.manifest.rewrite.injection import injection_for
 from kubectl_lineage.manifest.yaml.load import load
-from kubectl_lineage.manifest.yaml.splice import changes
+from kubectl_lineage.manifest.yaml.splice import by_manifest, changes
 from kubectl_lineage.recording.submit.sources import GENERATOR_FLAGS
 from kubectl_lineage.settings import Settings
 from kubectl_lineage.views.diff import unified_diff
@@ -49,5 +49,5 @@ def command(
     manifests = [load(source) for source in read_input("diff", context.obj)]
     rewrites = rewrite_offline(manifests, injection_for(settings), context.obj.last("selector") or "")
     is_coloured = color is Colour.always or (color is Colour.auto and sys.stdout.isatty() and not os.getenv("NO_COLOR"))
-    for manifest in manifests:
-        sys.stdout.write("".join(unified_diff(manifest, list(changes(manifest, rewrites)), is_coloured)))
+    for manifest, its_rewrites in by_manifest(manifests, rewrites):
+        sys.stdout.write("".join(unified_diff(manifest, list(changes(manifest, its_rewrites)), is_coloured)))

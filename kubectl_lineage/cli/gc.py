@@ -25,7 +25,7 @@ def command(
     from kubectl_lineage.cluster.api import Api
     from kubectl_lineage.recording.gc import find_unused, remove
 
-    dry_run = dry_run or context.obj.last("dry-run") not in (None, "none", "false")
+    dry_run = dry_run or context.obj.is_dry_run
     api = Api.connect(connection_flags(context))
     unused = find_unused(api, None if all_namespaces else api.namespace, min_age)
     for leftover in unused:

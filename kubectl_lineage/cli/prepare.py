@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import codecs
+import gc
 import sys
 from dataclasses import replace
 
@@ -31,6 +32,7 @@ def command(context: typer.Context, settings: Settings) -> None:
 
     Example: kubectl lineage prepare -f train.yaml | kubectl apply -f -
     """
+    gc.disable()  # As in diff.
     sources = read_input("prepare", context.obj)
     manifests = [load(source) for source in sources]
     public_key = settings.public_key or encode_key(personal_key().public_key)

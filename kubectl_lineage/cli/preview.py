@@ -12,7 +12,7 @@ from kubectl_lineage.manifest.rewrite.injection import Injection
 from kubectl_lineage.manifest.rewrite.standalone import labelled_by_content
 from kubectl_lineage.manifest.rewrite.workloads import Rewrite, rewrite
 from kubectl_lineage.manifest.selectors import matches
-from kubectl_lineage.manifest.yaml.load import Manifest, Source, runtime_of
+from kubectl_lineage.manifest.yaml.load import Manifest, Source, runtime_of, runtimes_in
 from kubectl_lineage.model.objects import mapping_at
 from kubectl_lineage.recording.submit.sources import read_sources
 from kubectl_lineage.views.text import note, warn
@@ -33,11 +33,11 @@ def rewrite_offline(manifests: Sequence[Manifest], injection: Injection, selecto
     documents = [document for manifest in manifests for document in manifest.documents]
     if not any(document.root or document.declared_kind for document in documents):
         raise LineageError(f"{manifests[0].name} holds no objects", "Check the command that wrote it.")
-    rewrites = []
+    rewrites, runtimes = [], runtimes_in(manifests)
     for workload in (workload for manifest in manifests for workload in manifest.workloads):
         if not matches(selector, mapping_at(workload, "metadata.labels")):
             continue
-        own = replace(labelled_by_content(injection, workload), runtime=runtime_of(manifests, workload))
+        own = replace(labelled_by_content(injection, workload), runtime=runtime_of(runtimes, workload))
         rewrites.append(result := rewrite(workload, own))
         for notice in result.notices:
             warn(f"{reference(workload)}: {notice}")

@@ -31,7 +31,7 @@ def command(
     from kubectl_lineage.kinds import reference
     from kubectl_lineage.recording.strip import find_instrumented, strip, why_left_alone
 
-    dry_run = dry_run or context.obj.last("dry-run") not in (None, "none", "false")
+    dry_run = dry_run or context.obj.is_dry_run
     api = Api.connect(connection_flags(context))
     found, failures = find_instrumented(api, None if all_namespaces else api.namespace), 0
     for workload in found:

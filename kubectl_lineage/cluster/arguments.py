@@ -55,6 +55,10 @@ class KubectlArguments(NamedTuple):
     def is_on(self, switch: str) -> bool:
         return (self.last(switch) or "").lower() in ("true", "t", "1")
 
+    @property
+    def is_dry_run(self) -> bool:
+        return (self.last("dry-run") or "none").lower() not in ("none", "false", "f", "0")
+
     def all_words(self) -> list[str]:
         return [*map(str, self.flags), *self.words, *(("--", *self.command) if self.command else ())]
 

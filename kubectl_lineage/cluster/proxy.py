@@ -30,7 +30,7 @@ pkill -KILL -P $!; kill -KILL $!; rm -rf "$folder"
 
 
 class Proxy:
-    """It starts at once, and `connect` waits until it serves."""
+    """It starts at once, and `wait` returns when it serves."""
 
     def __init__(self, flags: Sequence[str]) -> None:
         parent = tempfile.gettempdir() if len(tempfile.gettempdir()) < _LONGEST_SOCKET_FOLDER else "/tmp"

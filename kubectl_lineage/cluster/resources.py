@@ -24,5 +24,8 @@ class ApiError(LineageError):
 
 
 def resource_path(api_version: str, plural: str, namespace: str | None = None, name: str | None = None) -> str:
-    parts = [*(("namespaces", namespace) if namespace else ()), plural, *((name,) if name else ())]
-    return "/".join(["/apis" if "/" in api_version else "/api", api_version, *(quote(part, safe="") for part in parts)])
+    parts = ["namespaces", namespace, plural] if namespace else [plural]
+    if name:
+        parts.append(name)
+    root = "/apis" if "/" in api_version else "/api"
+    return "/".join([root, api_version, *(quote(part, safe="") for part in parts)])

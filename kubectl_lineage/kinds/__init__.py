@@ -26,19 +26,28 @@ __all__ = [
     "kind_of",
     "label_of",
     "reference",
+    "supported_kind",
     "word_for",
 ]
 
 KINDS = (JOB, POD, CRON_JOB, JOB_SET, TRAIN_JOB, *KUBEFLOW_JOBS, RAY_JOB, RAY_CLUSTER, VOLCANO_JOB)
+_BY_GROUP_AND_NAME = {(each.group, each.kind): each for each in KINDS}
 
 
 def find_kind(api_version: object, kind: object) -> Kind | None:
     group = str(api_version).rpartition("/")[0]
-    return next((each for each in KINDS if api_version and (each.group, each.kind) == (group, kind)), None)
+    return _BY_GROUP_AND_NAME.get((group, str(kind))) if api_version else None
 
 
 def kind_of(workload: Object) -> Kind | None:
     return find_kind(workload.get("apiVersion"), workload.get("kind"))
+
+
+def supported_kind(workload: Object) -> Kind:
+    """For an object that is known to be a workload."""
+    kind = kind_of(workload)
+    assert kind
+    return kind
 
 
 def controllers_of(workload: Object) -> list[tuple[Kind | None, Object]]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 from kubectl_lineage.kinds.labels import RUN_LABEL
 from kubectl_lineage.kinds.pod_groups import PodGroup, groups_at, traced_replicas
+from kubectl_lineage.kinds.status import State, ended_pods, holds
 from kubectl_lineage.kinds.tracer import Tracer
 from kubectl_lineage.model import Status, Workload
 from kubectl_lineage.model.objects import Object, all_containers, find, find_all, items_at, mapping_at
@@ -14,21 +15,7 @@ from kubectl_lineage.model.objects import Object, all_containers, find, find_all
 if TYPE_CHECKING:
     from kubectl_lineage.cluster.api import Api
 
-# A state holds when all its fields have these values. The field "condition" stands for any true condition's type.
-State = Mapping[str, str]
 Needed = list[tuple[int | None, Object]]  # Pod templates, each after how many of its pods must succeed, if known.
-
-
-def conditions(*types: str) -> tuple[State, ...]:
-    return tuple({"condition": name} for name in types)
-
-
-def phases(path: str, *values: str) -> tuple[State, ...]:
-    return tuple({path: value} for value in values)
-
-
-def whole_number(count: object) -> int | None:
-    return count if isinstance(count, int) and count >= 0 else None
 
 
 class Kind:
@@ -103,9 +90,6 @@ class Kind:
     def pod_groups(self, workload: Object) -> list[PodGroup]:
         return [group for path in self.templates for group in groups_at(workload, path)]
 
-    def pods_at_once(self, workload: Object) -> int:
-        return sum(group.size for group in self.pod_groups(workload))
-
     def pod_templates(self, workload: Object) -> list[Object]:
         return [group.template for group in self.pod_groups(workload)]
 
@@ -151,9 +135,14 @@ class Kind:
         """What has pods deleted if one of them fails, in a few words. Empty if all are kept."""
         return ""
 
+    def may_delete_pods(self, workload: Object) -> str:
+        """Either of the two reasons above."""
+        return self.deletes_pods(workload) or self.deletes_on_failure(workload)
+
     def _deletes_other_pods(self, workload: Object) -> str:
         """For a kind that ends the rest of its pods with the first that fails."""
-        return "when another of them fails" if self.pods_at_once(workload) > 1 else ""
+        at_once = sum(group.size for group in self.pod_groups(workload))
+        return "when another of them fails" if at_once > 1 else ""
 
     def one_run(self, workload: Object) -> Object:
         """What to submit in order to repeat one of its runs."""
@@ -183,9 +172,6 @@ class Kind:
         """The kind and name of the object that holds its pod templates."""
         return None
 
-    def runtime_among(self, workload: Object, objects: Iterable[Object]) -> Object | None:
-        return None
-
     def installed_runtime(self, api: Api, workload: Object, namespace: str) -> Object | None:
         return None
 
@@ -203,16 +189,9 @@ class Kind:
 
     def outcome(self, workload: Object) -> Status | None:
         """Succeeded or Failed, or None while the workload has not finished."""
-        true = [item.get("type") for item in items_at(workload, "status.conditions") if item.get("status") == "True"]
-
-        def holds(state: State) -> bool:
-            return all(
-                value in true if path == "condition" else find(workload, path) == value for path, value in state.items()
-            )
-
-        if any(map(holds, self.succeeded)):
+        if any(holds(state, workload) for state in self.succeeded):
             return "Succeeded"
-        return "Failed" if any(map(holds, self.failed)) else None
+        return "Failed" if any(holds(state, workload) for state in self.failed) else None
 
     def pod_selectors(self, workload: Object) -> list[dict[str, str]]:
         """Queries that find its pods, and perhaps those of an earlier workload of the same name."""
@@ -272,8 +251,3 @@ class Kind:
         """The workload that the pod's run is of. Its UID is empty where the pod does not tell."""
         uid = next((labels[key] for key in self.uid_labels if key in labels), "")
         return Workload(self.kind, submitted.namespace, submitted.name or pod, submitted.api_version, uid)
-
-
-def ended_pods(workload: Object, counters: str) -> int:
-    counts = (count for state in ("succeeded", "failed") for count in find_all(workload, f"{counters}.{state}"))
-    return sum(count for count in counts if isinstance(count, int))

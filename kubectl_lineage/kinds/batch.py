@@ -6,8 +6,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from kubectl_lineage.kinds.base import Kind, Needed, conditions, phases, whole_number
+from kubectl_lineage.kinds.base import Kind, Needed
 from kubectl_lineage.kinds.labels import COMPLETION_INDEX
+from kubectl_lineage.kinds.pod_groups import whole_number
+from kubectl_lineage.kinds.status import conditions, phases
 from kubectl_lineage.model import Workload
 from kubectl_lineage.model.objects import Object, find, find_all, mapping_at, moment
 

@@ -6,9 +6,11 @@ import contextlib
 from typing import TYPE_CHECKING
 
 from kubectl_lineage.cluster.resources import ApiError, resource_path
-from kubectl_lineage.kinds.base import Kind, Needed, conditions, ended_pods, phases, whole_number
+from kubectl_lineage.kinds.base import Kind, Needed
 from kubectl_lineage.kinds.batch import JOB, completions
 from kubectl_lineage.kinds.labels import COMPLETION_INDEX
+from kubectl_lineage.kinds.pod_groups import whole_number
+from kubectl_lineage.kinds.status import conditions, ended_pods, phases
 from kubectl_lineage.model.objects import Object, find, find_all, items_at, mapping_at
 
 if TYPE_CHECKING:

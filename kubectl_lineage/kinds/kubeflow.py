@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from kubectl_lineage.kinds.base import Kind, Needed, conditions, whole_number
+from kubectl_lineage.kinds.base import Kind, Needed
+from kubectl_lineage.kinds.pod_groups import whole_number
+from kubectl_lineage.kinds.status import conditions
 from kubectl_lineage.model.objects import Object, find, find_all, items_at, mapping_at
 
 

@@ -1,4 +1,4 @@
-"""The names of our labels and annotations, and of those that any kind's pods may have."""
+"""The names of our labels and annotations, and of Kubernetes' own that any kind may have."""
 
 RUN_LABEL = "kubectl-lineage/run"  # On a workload and its pods. Its value is the submission's label.
 SKIP_ANNOTATION = "kubectl-lineage/skip"  # "true", on a workload or one of its pod templates.
@@ -8,3 +8,4 @@ ADMISSION_ANNOTATION = "kubectl-lineage/admission"  # From the webhook: the labe
 SESSION_ANNOTATION = "kubectl-lineage/session"  # This and the next are on pods, which mount them as files.
 AUTHORITY_ANNOTATION = "kubectl-lineage/collector-ca"
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -65,6 +65,10 @@ def traced_replicas(groups: Iterable[PodGroup]) -> int:
     return sum(group.size for group in stated if group.is_traced)
 
 
+def whole_number(count: object) -> int | None:
+    return count if isinstance(count, int) and count >= 0 else None
+
+
 def earliest(deadlines: Iterable[object]) -> int:
     """In seconds, or 0 if none of them is a deadline."""
     valid = (seconds for seconds in deadlines if isinstance(seconds, int | float) and 0 < seconds < 2**63)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from kubectl_lineage.kinds.base import Kind, phases
+from kubectl_lineage.kinds.base import Kind
 from kubectl_lineage.kinds.batch import JOB
 from kubectl_lineage.kinds.pod_groups import groups_at, traced_replicas
+from kubectl_lineage.kinds.status import phases
 from kubectl_lineage.kinds.tracer import Tracer, Untraceable
 from kubectl_lineage.model.objects import Object, find
 

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from kubectl_lineage.cluster.resources import ApiError, resource_path
 from kubectl_lineage.kinds import trainjob_overrides as overriding
-from kubectl_lineage.kinds.base import conditions
 from kubectl_lineage.kinds.jobset import JOB_SET, MadeOfJobs
+from kubectl_lineage.kinds.status import conditions
 from kubectl_lineage.kinds.tracer import Tracer
-from kubectl_lineage.model.objects import Object, all_containers, find, find_all, mapping_at, name_of
+from kubectl_lineage.model.objects import Object, all_containers, find_all, mapping_at
 
 if TYPE_CHECKING:
     from kubectl_lineage.cluster.api import Api
@@ -40,14 +39,6 @@ class TrainJob(MadeOfJobs):
 
     def runtime_reference(self, workload: Object) -> tuple[str, str]:
         return overriding.runtime_reference(workload)
-
-    def runtime_among(self, workload: Object, objects: Iterable[Object]) -> Object | None:
-        namespace = find(workload, "metadata.namespace")
-        for item in objects:
-            is_in_reach = namespace is None or find(item, "metadata.namespace") in (None, namespace)
-            if is_in_reach and (item.get("kind"), name_of(item)) == self.runtime_reference(workload):
-                return item
-        return None
 
     def installed_runtime(self, api: Api, workload: Object, namespace: str) -> Object | None:
         kind, name = self.runtime_reference(workload)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from kubectl_lineage.kinds.pod_groups import PodGroup, earliest
@@ -29,6 +29,7 @@ SCHEMAS = {"2.0": "podSpecOverrides", "2.1": "podTemplateOverrides", "2.2": "run
 MANAGER = "kubectl-lineage/recorder"
 _MOST_PATCHES = 16
 _ENDING_FIELDS = ("activeDeadlineSeconds", "terminationGracePeriodSeconds")
+_MPI_RUNTIME = re.compile(r"(?<![a-z])(open)?mpi|deepspeed|mlx")
 _STEP_LABEL = "trainer.kubeflow.org/trainjob-ancestor-step"
 
 
@@ -151,22 +152,24 @@ def _runtime_jobs(runtime: Object | None) -> dict[str, Object]:
 def _jobs(trainjob: Object, runtime: Object | None, step: _Step) -> list[str]:
     """Every job that gets the step's variables. Each must get the volumes too, or LD_AUDIT would name no file."""
     if runtime is None:
-        if step is not _TRAINER:
-            return [step.name] if find(trainjob, step.field) is not None else []
-        is_mpi = "launcher" in dict(overrides(trainjob)) or re.search(
-            r"(?<![a-z])(open)?mpi|deepspeed|mlx", runtime_reference(trainjob)[1]
-        )
-        return ["launcher", "node"] if is_mpi else ["node"]
+        return _stock_jobs(trainjob, step)
     is_mpi_trainer = step is _TRAINER and find(runtime, "spec.mlPolicy.mpi") is not None
-    return [
-        name
-        for name, job in _runtime_jobs(runtime).items()
-        if named(job, "template.spec.template.spec.containers", step.container)
-        and (
-            mapping_at(job, "template.metadata.labels").get(_STEP_LABEL) == step.name
-            or (is_mpi_trainer and name == "node")
-        )
-    ]
+    jobs = []
+    for name, job in _runtime_jobs(runtime).items():
+        is_labelled = mapping_at(job, "template.metadata.labels").get(_STEP_LABEL) == step.name
+        has_container = named(job, "template.spec.template.spec.containers", step.container)
+        if has_container and (is_labelled or (is_mpi_trainer and name == "node")):
+            jobs.append(name)
+    return jobs
+
+
+def _stock_jobs(trainjob: Object, step: _Step) -> list[str]:
+    """Those of the runtimes that come with the operator, for a runtime that could not be read."""
+    if step is not _TRAINER:
+        return [step.name] if find(trainjob, step.field) is not None else []
+    _, runtime_name = runtime_reference(trainjob)
+    is_mpi = "launcher" in dict(overrides(trainjob)) or _MPI_RUNTIME.search(runtime_name)
+    return ["launcher", "node"] if is_mpi else ["node"]
 
 
 def _needs_trainer_field(trainjob: Object, runtime: Object | None) -> bool:
@@ -182,19 +185,19 @@ def _pod(trainjob: Object, runtime: Object | None, job: str, name: str, field: s
     layers += [pod for target, pod in overrides(trainjob) if target == job]
     containers = [each for layer in layers for each in all_containers(layer) if each.get("name") == name]
     containers += [mapping_at(trainjob, field)] if field else []
-    container = {
-        **{key: value for layer in containers for key, value in layer.items()},
-        "name": name,
-        **{
-            key: [item for layer in containers for item in items_at(layer, key)]
-            for key in ("env", "envFrom", "volumeMounts")
-        },
-    }
-    annotations = {key: value for layer in layers for key, value in mapping_at(layer, "metadata.annotations").items()}
-    volumes = {str(volume.get("name")): volume for layer in layers for volume in items_at(layer, "spec.volumes")}
-    spec = {key: value for layer in layers for key, value in mapping_at(layer, "spec").items() if key in _ENDING_FIELDS}
+    container = _merged(containers) | {"name": name}
+    for key in ("env", "envFrom", "volumeMounts"):
+        container[key] = items_at(containers, f"*.{key}")
+    annotations = _merged(mapping_at(layer, "metadata.annotations") for layer in layers)
+    volumes = {str(volume.get("name")): volume for volume in items_at(layers, "*.spec.volumes")}
+    whole_spec = _merged(mapping_at(layer, "spec") for layer in layers)
+    spec = {key: whole_spec[key] for key in _ENDING_FIELDS if key in whole_spec}
     deadlines = PodGroup(layers[0], (trainjob, mapping_at(trainjob, "spec"), job_spec)).deadlines
     spec["activeDeadlineSeconds"] = earliest([*deadlines, spec.get("activeDeadlineSeconds")])
     spec |= {"containers": [container], "volumes": list(volumes.values())}
     pod: Object = unshared({"metadata": {"annotations": annotations}, "spec": spec})
     return pod
+
+
+def _merged(mappings: Iterable[Object]) -> Object:
+    return {key: value for mapping in mappings for key, value in mapping.items()}

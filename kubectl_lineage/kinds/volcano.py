@@ -1,6 +1,7 @@
 """Volcano's Job."""
 
-from kubectl_lineage.kinds.base import Kind, phases
+from kubectl_lineage.kinds.base import Kind
+from kubectl_lineage.kinds.status import phases
 from kubectl_lineage.model.objects import Object, find_all
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from kubectl_lineage.kinds.labels import LAST_APPLIED
 from kubectl_lineage.manifest.yaml.load import Document, split, terminated
 from kubectl_lineage.manifest.yaml.nodes import LINE_BREAK, Node, Unreadable
 from kubectl_lineage.manifest.yaml.scalars import as_key, json_text, scalar_text
@@ -14,7 +15,6 @@ from kubectl_lineage.manifest.yaml.splice import Edit, edited
 from pod_shim.protocol.layout import CONFIG_VARIABLE
 from pod_shim.redaction import MASK, Secrets, is_secret, mask_arguments, mask_spans, mask_text, secret_spans
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _RAY_ENVIRONMENT = "runtimeEnvYAML"
 # A weak password may equal one of these by chance, and the manifest is of no use without them.
 _IDENTIFYING = ("apiVersion", "kind", "name", "namespace", "image", "claimName")
@@ -155,7 +155,7 @@ def _mask_by_context(node: Node, masked: dict[Node, str]) -> None:
         secret_values += [node.fields["value"], *(value for key, value in node.pairs() if key.data == "value")]
     for key, value in node.pairs():
         is_secret_field = not value.resolved.is_collection and is_secret(str(key.data), as_key(value.data))
-        if key.data == _LAST_APPLIED or is_secret_field:
+        if key.data == LAST_APPLIED or is_secret_field:
             secret_values.append(value)
         elif key.data in ("data", "stringData") and node.data.get("kind") == "Secret":
             secret_values += [item for child in value.resolved.walk() for item in child.resolved.fields.values()]

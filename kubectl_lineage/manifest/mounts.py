@@ -86,7 +86,8 @@ def _bucket(source: Object, in_namespace: Endpoint) -> Location | None:
         uri, server = bucket_name(options.get("endpoint-url", ""), bucket)
         return _below(uri, options.get("prefix", "")), Endpoint("server", server) if server else None
     if driver == "blob.csi.azure.com":
-        _, account, container, *_ = handle.split("#") if handle.count("#") >= 2 else ("", "", "")
+        parts = handle.split("#")  # The resource group, the account, the container and more.
+        account, container = parts[1:3] if len(parts) >= 3 else ("", "")
         account = attributes.get("storageaccount") or attributes.get("storageaccountname") or account
         container = attributes.get("containername") or container
         host = f"{account}.blob.{attributes.get('storageendpointsuffix') or 'core.windows.net'}"

@@ -24,7 +24,7 @@ from kubectl_lineage.recording.collector.client import CollectorError
 from kubectl_lineage.recording.collector.runs_by_name import collected_runs
 from kubectl_lineage.recording.follow.following import Following
 from kubectl_lineage.recording.listener import Listener
-from kubectl_lineage.recording.namespace.keys import sealing_key
+from kubectl_lineage.recording.namespace.keys import SealingKeys
 from kubectl_lineage.recording.workloads.finding import find_recorded, finishes, list_kind, parse_names, runs_of
 from kubectl_lineage.recording.workloads.naming import NamedWorkload, workloads_named
 from kubectl_lineage.settings import Settings
@@ -56,13 +56,13 @@ class _Attacher:
         self._api = Api.connect(attachment.arguments)
         self._namespace = None if attachment.all_namespaces else self._api.namespace
         self._following = Following(self._api, self._settings, listener, own_submission=False)
-        self._store = self._following.store
+        self._store, self._sealing_keys = self._following.store, SealingKeys(self._api)
 
     def search(self, kinds: Sequence[Kind]) -> list[Run]:
         found = find_recorded(self._api, kinds, self._namespace, self._attachment.selector)
         if not found:
             self._listener.note(f"No workloads with lineage found{Scope(self._namespace)}.")
-        self._close_gone(self._store.catalog.all())
+        self._close_gone(self._store.catalog.all(), found)
         return self._follow(found, waits_for_endless=False)
 
     def named(self) -> list[Run]:
@@ -70,7 +70,7 @@ class _Attacher:
         found = [workload for each in named for workload in each.workloads]
         for workload in found:
             self._check(workload)
-        self._close_gone(run for each in named for run in self._store.catalog.named(each.name))
+        self._close_gone((run for each in named for run in self._store.catalog.named(each.name)), found)
         recovered = [run for each in named if not each.workloads for run in self._recover(each)]
         return recovered + self._follow(found, waits_for_endless=True)
 
@@ -79,8 +79,10 @@ class _Attacher:
         for each in chain.from_iterable(started):
             self._following.add(each, wait=self._attachment.wait and (waits_for_endless or finishes(each)))
         runs = self._following.finish()
+        known = {run.id for run in runs}
         for workload, its_runs in zip(found, started, strict=True):
-            earlier = self._deleted_firings(workload, {run.id for run in runs})
+            earlier = self._deleted_firings(workload, known)
+            known.update(run.id for run in earlier)
             if not its_runs and not earlier:
                 self._listener.note(f"{reference(workload)} has no Job with lineage yet")
             runs += earlier
@@ -112,20 +114,22 @@ class _Attacher:
                 f"{reference(workload)} was not submitted with lineage, so it has no record",
                 'Submit it with "kubectl lineage apply -f FILE".',
             )
-        needed = sealing_key(self._api, workload)
+        needed = self._sealing_keys.of(workload)
         at_hand = [key.public_key for key in self._following.keys(workload["metadata"]["namespace"])]
         if needed not in at_hand and (needed or not self._settings.key_file):
-            raise LineageError(
-                f"no key at hand opens the record of {reference(workload)}",
-                "It is sealed to its submitter's own key: pass that with --key-file."
-                if needed
-                else f"Get read access to the Secret {KEY_SECRET} in its namespace, or pass its key with --key-file.",
-            )
+            if needed:
+                hint = "It is sealed to its submitter's own key: pass that with --key-file."
+            else:
+                hint = f"Get read access to the Secret {KEY_SECRET} in its namespace, or pass its key with --key-file."
+            raise LineageError(f"no key at hand opens the record of {reference(workload)}", hint)
 
-    def _close_gone(self, stored: Iterable[RunSummary]) -> None:
-        """A run must not wait for ever for a workload that no longer exists."""
+    def _close_gone(self, stored: Iterable[RunSummary], found: list[Object]) -> None:
+        """A run must not wait for ever for a workload that no longer exists. Those in `found` do exist."""
+        live_uids = {workload["metadata"]["uid"] for workload in found}
         waiting = [run for run in stored if run.status in ("Pending", "Running") and run.cluster]
-        for summary in (run for run in waiting if self._namespace in (None, run.workload.namespace)):
+        for summary in waiting:
+            if summary.workload.uid in live_uids or self._namespace not in (None, summary.workload.namespace):
+                continue
             run = self._store.load_run(summary.id, files=False, children=())
             workload = run.workload
             kind = find_kind(workload.api_version, workload.kind)
@@ -143,7 +147,9 @@ class _Attacher:
     def _recover(self, gone: NamedWorkload) -> list[Run]:
         """The runs of a deleted workload, from the collector or else from the store."""
         runs = self._collected(gone)
-        if not (runs := [run for run in runs if run.id == gone.run_id] or runs):
+        if any(run.id == gone.run_id for run in runs):
+            runs = [run for run in runs if run.id == gone.run_id]
+        if not runs:
             scope = Scope(gone.namespace, self._api.cluster(gone.namespace))
             stored = match_runs(self._store, gone.run_id or str(gone), scope)
             loaded = (self._store.load_run(run.id, files=False) for run in stored if run.cluster)

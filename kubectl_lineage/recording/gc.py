@@ -10,16 +10,14 @@ import json
 import re
 import time
 from collections.abc import Iterator
-from datetime import datetime
 from typing import NamedTuple
 
 from kubectl_lineage.cluster.api import Api
 from kubectl_lineage.cluster.resources import ApiError, resource_path
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.kinds import KINDS
-from kubectl_lineage.kinds.base import Kind
 from kubectl_lineage.manifest.rewrite.support_objects import COMPONENT_LABEL
-from kubectl_lineage.model.objects import Object
+from kubectl_lineage.model.objects import moment
+from kubectl_lineage.recording.workloads.finding import unfinished_workloads
 
 _OUR_NAMES = re.compile(r"lineage-(?:shim|session)-[a-z0-9.-]+")
 _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
@@ -46,7 +44,7 @@ def find_unused(api: Api, namespace: str | None, min_age: float) -> list[Leftove
     try:
         used = {
             (workload["metadata"]["namespace"], name)
-            for workload in live_workloads(api, namespace)
+            for workload in unfinished_workloads(api, namespace)
             for name in _OUR_NAMES.findall(json.dumps(workload.get("spec")))
         }
     except ApiError as error:
@@ -71,24 +69,7 @@ def _ours(api: Api, namespace: str | None, made_before: float) -> Iterator[Lefto
     path = resource_path("v1", "configmaps", namespace)
     listed = api.request("GET", path, None, _METADATA_ONLY, labelSelector=f"{COMPONENT_LABEL} in (shim,session)")
     for metadata in (item["metadata"] for item in json.loads(listed)["items"] or ()):
-        made = datetime.strptime(metadata["creationTimestamp"], "%Y-%m-%dT%H:%M:%S%z").timestamp()
+        made = (moment(metadata["creationTimestamp"]) or 0) / 1e9
         if made <= made_before and _OUR_NAMES.fullmatch(metadata["name"]):
             is_session = metadata["labels"][COMPONENT_LABEL] == "session"
             yield Leftover(metadata["namespace"], metadata["name"], metadata["uid"], is_session)
-
-
-def live_workloads(api: Api, namespace: str | None) -> Iterator[Object]:
-    """Pods are among them, and so are suspended workloads and CronJobs, which never finish."""
-    for kind in KINDS:
-        if api_version := _served_version(api, kind):
-            listed = api.items(resource_path(api_version, kind.plural, namespace))
-            yield from (workload for workload in listed if kind.outcome(workload) is None)
-
-
-def _served_version(api: Api, kind: Kind) -> str | None:
-    """By discovery, since listing a kind that is not installed is refused to most users like any other."""
-    for api_version in kind.api_versions:
-        served = api.find(resource_path(api_version, "").rstrip("/")) or {}
-        if any(resource["name"] == kind.plural for resource in served.get("resources", ())):
-            return api_version
-    return None

@@ -25,7 +25,7 @@ def current_origin(argv: Sequence[str], manifests: Iterable[str] = ()) -> Origin
     commit = re.search(r"^# branch\.oid ([0-9a-f]+)$", status, re.MULTILINE)
     if not commit:
         return origin
-    dirty = any(not line.startswith("#") for line in status.splitlines())
+    dirty = any(not line.startswith("#") for line in status.split("\n")[:-1])
     if not dirty and (files := [file for name in manifests for file in _manifest_files(Path(name))]):
         dirty = not all(map(WorkTree().tracks, files))
     remote = re.sub(r"(?<=://)[^/]*@", "", _remote_url(status))

@@ -18,6 +18,9 @@ from kubectl_lineage.kinds.base import Kind
 from kubectl_lineage.model.objects import Object
 from kubectl_lineage.recording.follow import observed
 from kubectl_lineage.recording.follow.pod_logs import LogReader, OutputFilter
+from kubectl_lineage.recording.workloads.finding import path_of
+
+_LAST_OUTPUT_PATIENCE = 2  # Seconds, for pods that go on running after their workload has ended.
 
 
 @dataclass(frozen=True)
@@ -76,8 +79,6 @@ def follow_logs(
     api: Api, kind: Kind, workload: Object, container: str | None, show: Callable[[ContainerLog], None]
 ) -> None:
     """Calls `show` in a thread for each log, those of later pods too, until the workload and the logs have ended."""
-    metadata = workload["metadata"]
-    path = resource_path(workload["apiVersion"], kind.plural, metadata["namespace"], metadata["name"])
     showing: dict[str, Future[None]] = {}
     has_ended = False
     while True:
@@ -87,8 +88,8 @@ def follow_logs(
                     showing[log.attempt.container_id] = in_background(partial(show, log))
             if has_ended:
                 break
-            live = api.find(path)
-            has_ended = not live or live["metadata"]["uid"] != metadata["uid"] or bool(kind.outcome(live))
+            live = api.find(path_of(workload))
+            has_ended = not live or live["metadata"]["uid"] != workload["metadata"]["uid"] or bool(kind.outcome(live))
         except ApiError as error:
             if error.is_refusal:
                 raise
@@ -96,5 +97,5 @@ def follow_logs(
             if shown.done():
                 shown.result()  # Such as a closed pipe.
         time.sleep(0 if has_ended else 0.5)
-    for shown in wait(showing.values(), None if kind.pods_exit else 2).done:
+    for shown in wait(showing.values(), None if kind.pods_exit else _LAST_OUTPUT_PATIENCE).done:
         shown.result()

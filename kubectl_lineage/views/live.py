@@ -33,7 +33,7 @@ def headline(follower: Follower) -> tuple[str, str]:
     status = follower.status
     if status in ("Pending", "Running"):
         return status, _one_line(f"{follower.trouble}; trying again" if follower.trouble else follower.why_waiting)
-    left = {each.task.pod for _, each in follower.tracker.attempts() if each.is_task and not each.ended.is_set()}
+    left = {each.task.pod for each in follower.tracker.attempts() if each.is_task and not each.ended.is_set()}
     why = f"waiting for the record of {count(len(left), 'pod')}" if left and not follower.done.is_set() else ""
     return "Deleted" if status == "Unknown" else status, why
 
@@ -101,7 +101,7 @@ class PlainView:
 
 def show_last_output(follower: Follower) -> None:
     """What a failed run said last, which a live view has wiped and `attach` may never have shown."""
-    attempts = [attempt for _, attempt in follower.tracker.attempts() if attempt.task.exit_code and attempt.last_output]
+    attempts = [attempt for attempt in follower.tracker.attempts() if attempt.task.exit_code and attempt.last_output]
     # A container that was killed was most likely killed because another had failed.
     if attempt := max(
         attempts, key=lambda each: (each.task.exit_code not in (137, 143), each.task.finished or 0), default=None

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubectl_lineage.kinds import kind_of
+from kubectl_lineage.kinds.labels import LAST_APPLIED
 from kubectl_lineage.manifest.rewrite.additions import additions_of, without_additions
-from kubectl_lineage.manifest.rewrite.declared import LAST_APPLIED, least_to_apply, metadata_forgetting
+from kubectl_lineage.manifest.rewrite.declared import least_to_apply, metadata_forgetting
 from kubectl_lineage.manifest.rewrite.reapplying import outdates_additions, restored
 from kubectl_lineage.manifest.rewrite.workloads import injection_of, rewrite
 from kubectl_lineage.manifest.yaml.splice import splice

@@ -64,7 +64,7 @@ def check_accepted_alike(namespace, manifests, is_chosen, injection):
         for workload in filter(is_chosen, manifest.workloads):
             metadata = workload["metadata"] | {"name": f"workload-{len(originals)}", "namespace": namespace.name}
             renamed = read(json.dumps(workload | {"metadata": metadata}))
-            own = replace(injection, runtime=runtime_of([manifest], workload))
+            own = replace(injection, runtime=runtime_of(manifest.runtimes, workload))
             originals += renamed.workloads
             rewritten += read(splice(renamed, [rewrite(renamed.workloads[0], own)])).workloads
     expected, _ = accepted(namespace, originals)

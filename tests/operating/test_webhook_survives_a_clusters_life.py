@@ -16,8 +16,7 @@ from kubectl_lineage.manifest.rewrite.injection import injection_for
 from kubectl_lineage.manifest.rewrite.pods import is_traced
 from kubectl_lineage.manifest.rewrite.support_objects import session_secret, session_secret_name
 from kubectl_lineage.manifest.rewrite.workloads import injection_of, rewrite
-from kubectl_lineage.recording.collector.client import owned_session
-from kubectl_lineage.recording.collector.sessions import provide_session, tie_session
+from kubectl_lineage.recording.collector.sessions import owned_session, provide_session, tie_session
 from kubectl_lineage.recording.namespace.keys import namespace_key
 from kubectl_lineage.recording.namespace.origins import open_origin, sealed_origin
 from kubectl_lineage.recording.strip import FIELD_MANAGER

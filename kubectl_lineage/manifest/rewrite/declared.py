@@ -10,6 +10,7 @@ import json
 from typing import Any
 
 from kubectl_lineage.kinds.base import Kind
+from kubectl_lineage.kinds.labels import LAST_APPLIED
 from kubectl_lineage.manifest.rewrite.additions import Addition, additions_of, lacking, trail, without_additions
 from kubectl_lineage.manifest.rewrite.injection import SHIM_VOLUME, STATE_VOLUME
 from kubectl_lineage.manifest.rewrite.ownership import are_separable, disowned
@@ -18,7 +19,6 @@ from kubectl_lineage.manifest.rewrite.pods import is_traced
 from kubectl_lineage.manifest.rewrite.workloads import Rewrite, pods_and_containers
 from kubectl_lineage.model.objects import Object, ensure_mapping, mapping_at, named, unshared
 
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _ESCAPED_BY_GO = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 
 

@@ -1,3 +1,5 @@
+"""The rights of the containers that we add."""
+
 from kubectl_lineage.model.objects import Object, mapping_at, unshared
 
 _IDENTITY = ("runAsUser", "runAsGroup", "runAsNonRoot", "seccompProfile")

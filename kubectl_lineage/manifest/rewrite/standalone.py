@@ -13,7 +13,7 @@ from kubectl_lineage.manifest.rewrite.support_objects import shim_config_map, sp
 from kubectl_lineage.manifest.rewrite.workloads import Rewrite, injection_of
 from kubectl_lineage.manifest.yaml.load import Manifest, join, newline_of, objects_in, terminated
 from kubectl_lineage.manifest.yaml.render import block
-from kubectl_lineage.manifest.yaml.splice import Edit, changes, edited
+from kubectl_lineage.manifest.yaml.splice import Edit, by_manifest, changes, edited
 from kubectl_lineage.model.objects import Object, find, name_of
 
 
@@ -38,9 +38,9 @@ def standalone_text(
     changed = {id(rewrite.original) for rewrite in rewrites if not injection_of(rewrite.original) and rewrite.changed}
     served: set[str] = set()
     texts = []
-    for manifest in manifests:
+    for manifest, its_rewrites in by_manifest(manifests, rewrites):
         edits, newline = [], newline_of(manifest.text)
-        for before, after, _ in changes(manifest, rewrites):
+        for before, after, _ in changes(manifest, its_rewrites):
             objects = list(objects_in(before.root.data if before.root else None))
             namespaces = {_namespace(item) for item in objects if id(item) in changed} - served
             served |= namespaces

@@ -56,11 +56,8 @@ def rewrite(workload: Object, injection: Injection) -> Rewrite:
     """Never changes its argument."""
     kind = kind_of(workload)
     if kind is None:
-        return Rewrite(
-            workload,
-            workload,
-            untraceable=f"{workload.get('kind')} of {workload.get('apiVersion')} is not a supported kind",
-        )
+        problem = f"{workload.get('kind')} of {workload.get('apiVersion')} is not a supported kind"
+        return Rewrite(workload, workload, untraceable=problem)
     # A merge patch or an edit can leave part of an earlier rewrite, which is then completed.
     if present := injection_of(workload):
         injection = replace(present, runtime=injection.runtime)

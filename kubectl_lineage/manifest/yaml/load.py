@@ -11,11 +11,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.kinds import KINDS, kind_of
+from kubectl_lineage.kinds import KINDS, kind_of, supported_kind
 from kubectl_lineage.manifest.yaml.nodes import LINE_BREAK, Node, Unreadable, parse_json, too_deep
 from kubectl_lineage.manifest.yaml.reader import MOST_ALIAS_BYTES, parse_yaml
 from kubectl_lineage.manifest.yaml.scalars import json_as_yaml
-from kubectl_lineage.model.objects import Object, find, find_all, items_at
+from kubectl_lineage.model.objects import Object, find, find_all, items_at, name_of
 
 LARGEST_FILE = 16 << 20
 # Documents that only pass through are checked until they add up to this. kubectl checks the others.
@@ -71,13 +71,20 @@ class Manifest:
     @property
     def unsupported(self) -> list[Object]:
         """Objects that run pods, but are of no kind that can be traced."""
-        others = (item for item in self.objects if not kind_of(item) and item.get("kind") not in _RUNTIME_KINDS)
+        others = (item for item in self.objects if not kind_of(item) and str(item.get("kind")) not in _RUNTIME_KINDS)
         return [item for item in others if _has_containers(item.get("spec"))]
+
+    @cached_property
+    def runtimes(self) -> list[Object]:
+        return [item for item in self.objects if str(item.get("kind")) in _RUNTIME_KINDS]
 
     def text_of(self, workload: Object) -> str:
         """The workload's own document or, for an item of a list, that item as JSON."""
-        documents = (document for document in self.documents if document.root and document.root.data is workload)
-        return next((document.text for document in documents), "") or json.dumps(workload, indent=2) + "\n"
+        return self._texts.get(id(workload)) or json.dumps(workload, indent=2) + "\n"
+
+    @cached_property
+    def _texts(self) -> dict[int, str]:
+        return {id(document.root.data): document.text for document in self.documents if document.root}
 
 
 def _type_items(data: object) -> None:
@@ -171,11 +178,18 @@ def _documents(text: str, offset: int) -> list[Document]:
     return documents if start == len(text) else [Document(text, offset)]
 
 
-def runtime_of(manifests: Sequence[Manifest], workload: Object) -> Object | None:
-    """The object that holds the workload's pod templates, if it is submitted along with it."""
-    kind = kind_of(workload)
-    submitted = (item for manifest in manifests for item in manifest.objects)
-    return kind.runtime_among(workload, submitted) if kind else None
+def runtimes_in(manifests: Sequence[Manifest]) -> list[Object]:
+    return [runtime for manifest in manifests for runtime in manifest.runtimes]
+
+
+def runtime_of(runtimes: Sequence[Object], workload: Object) -> Object | None:
+    """The one that holds the workload's pod templates."""
+    wanted, namespace = supported_kind(workload).runtime_reference(workload), find(workload, "metadata.namespace")
+    for runtime in runtimes:
+        is_in_reach = namespace is None or find(runtime, "metadata.namespace") in (None, namespace)
+        if is_in_reach and (runtime["kind"], name_of(runtime)) == wanted:
+            return runtime
+    return None
 
 
 def join(texts: Iterable[str]) -> str:

@@ -51,10 +51,14 @@ def scalar_text(value: Any) -> str:
 
 def json_text(value: Any) -> str:
     """JSON that is valid YAML as well."""
-    return _NOT_LITERAL.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
+    return _escaped(json.dumps(value, ensure_ascii=False))
 
 
 def json_as_yaml(text: str) -> str:
     """Respells the few characters of a JSON text that YAML would refuse or read differently."""
     text = _JSON_ONLY_ESCAPE.sub(lambda match: json.loads(f'"{match[1]}"') if match[1] else match[0], text)
+    return _escaped(text)
+
+
+def _escaped(text: str) -> str:
     return _NOT_LITERAL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -38,6 +38,13 @@ def splice(manifest: Manifest, rewrites: Iterable[Rewrite]) -> str:
     return edited(manifest.text, [Edit(old.start, new.text, len(old.text)) for old, new, _ in replacements])
 
 
+def by_manifest(manifests: Sequence[Manifest], rewrites: Iterable[Rewrite]) -> Iterator[tuple[Manifest, list[Rewrite]]]:
+    """Each with the rewrites of its own workloads, so that a folder of many files is not searched for each."""
+    by_original = {id(rewrite.original): rewrite for rewrite in rewrites}
+    for manifest in manifests:
+        yield manifest, [by_original[id(item)] for item in manifest.objects if id(item) in by_original]
+
+
 def changes(manifest: Manifest, rewrites: Iterable[Rewrite]) -> Iterator[Change]:
     rewritten = {id(rewrite.original): rewrite.rewritten for rewrite in rewrites if rewrite.changed}
     for document in manifest.documents:
@@ -135,12 +142,8 @@ class _Splicer:
         # What a merge brings in is overridden by a later key.
         current = self._current_fields(node)
         added = {key: value for key, value in wanted.items() if key not in current or current[key] != value}
-        if (
-            "metadata" in added
-            and "metadata" not in current
-            and self._starts_line(node.start)
-            and node.style == "block"
-        ):
+        can_go_first = node.style == "block" and self._starts_line(node.start)
+        if "metadata" in added and "metadata" not in current and can_go_first:
             self._insert_lines(self._line_start(node.start), {"metadata": added.pop("metadata")}, node)
         if added:
             self._append(node, added)
@@ -169,12 +172,8 @@ class _Splicer:
         # Whole lines, each with a comma on the side where the user's lines need none.
         line_start = self._line_start(closing)
         indent = self.text[line_start:closing] + "  "
-        if (
-            isinstance(added, dict)
-            and node.children
-            and not self.has_aliases
-            and self._starts_line(node.children[0].start)
-        ):
+        is_order_free = isinstance(added, dict) and not self.has_aliases  # A merge overrides the keys before it.
+        if is_order_free and node.children and self._starts_line(node.children[0].start):
             line_start = self._line_start(node.children[0].start)
             indent, entries = self.text[line_start : node.children[0].start], [f"{entry}," for entry in entries]
         else:

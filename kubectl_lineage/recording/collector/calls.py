@@ -19,9 +19,13 @@ from kubectl_lineage.model.objects import Object
 from pod_shim.protocol.collector import PROOF_CONFIG_MAP, READING_PROOF_CONFIG_MAP, TOKEN_HEADER
 
 # Seconds. A collector that hangs costs a submission no more than the first of these. Reading waits for the database.
-_HASTY_GREETING, _GREETING, SUBMITTING_PATIENCE, _PATIENCE = 1.0, 5.0, 3.0, 15.0
+_HASTY_GREETING = 1.0
+_GREETING = 5.0
+SUBMITTING_PATIENCE = 3.0
+_PATIENCE = 15.0
 # Where a ticket is redeemed, and the ConfigMap that proves the right to that.
-_FULL, _ONLY_READING = ("access", PROOF_CONFIG_MAP), ("reading", READING_PROOF_CONFIG_MAP)
+_FULL = ("access", PROOF_CONFIG_MAP)
+_ONLY_READING = ("reading", READING_PROOF_CONFIG_MAP)
 Body = Object | bytes | None
 _BYTES = {"Content-Type": "application/octet-stream"}
 _HINTS = {
@@ -57,19 +61,20 @@ class Caller:
     def call(
         self, method: str, namespace: str, what: str, body: Body = None, patience: float = _PATIENCE, **query: Any
     ) -> bytes:
-        def call() -> bytes:
-            token = self._tokens[namespace] = self._tokens.get(namespace) or self._prove_any_rights(namespace)
+        def attempt() -> bytes:
+            token = self._tokens.get(namespace) or self._prove_any_rights(namespace)
+            self._tokens[namespace] = token
             return self._request(method, f"/{namespace}/{what}", token, body, patience, **query)
 
         had_token = namespace in self._tokens
         with self._explained():
             try:
-                return call()
+                return attempt()
             except ApiError as error:
                 if error.status != 403 or not had_token:
                     raise
-                self._tokens.pop(namespace, None)
-                return call()
+                self._tokens.pop(namespace, None)  # It may have expired.
+                return attempt()
 
     def _request(
         self, method: str, path: str, token: str, body: Body = None, patience: float = _PATIENCE, **query: Any

@@ -15,6 +15,7 @@ from kubectl_lineage.model import Cluster
 from kubectl_lineage.model.objects import Object
 from kubectl_lineage.recording.collector.calls import SUBMITTING_PATIENCE, Caller
 from kubectl_lineage.recording.collector.calls import CollectorError as CollectorError
+from kubectl_lineage.recording.collector.sessions import owned_session
 from pod_shim.protocol.frames import find_sealed
 
 if TYPE_CHECKING:
@@ -72,14 +73,13 @@ class Holding(NamedTuple):
 
 
 def announcements(api: Api) -> list[Announcement]:
-    listed = api.items(ANNOUNCEMENTS, labelSelector=f"{COMPONENT_LABEL}=collector")
-    return [
-        Announcement(
-            item["metadata"]["uid"], data["namespace"], data["service"], (*data.get("namespaces", "").split(),)
-        )
-        for item in listed
-        if (data := item.get("data", {})).get("version") == "1"
-    ]
+    found = []
+    for item in api.items(ANNOUNCEMENTS, labelSelector=f"{COMPONENT_LABEL}=collector"):
+        data = item.get("data", {})
+        if data.get("version") == "1":
+            served = tuple(data.get("namespaces", "").split())
+            found.append(Announcement(item["metadata"]["uid"], data["namespace"], data["service"], served))
+    return found
 
 
 def serving(announced: list[Announcement], namespace: str) -> Announcement | None:
@@ -95,20 +95,6 @@ def find_collector(api: Api, namespace: str | None = None) -> Collector | None:
     except ApiError:
         return None
     return Collector(api, found.namespace, found.service) if found else None
-
-
-def owned_session(api: Api, secret: Object) -> Object:
-    """Creates an empty ConfigMap to own a session Secret, so that `gc` can remove that with no right on Secrets."""
-    metadata = secret["metadata"]
-    path = resource_path("v1", "configmaps", metadata["namespace"])
-    try:
-        owner = api.create(path, {"metadata": metadata})
-    except ApiError as error:
-        if error.status != 409:
-            raise
-        owner = api.get(f"{path}/{metadata['name']}")
-    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": metadata["name"], "uid": owner["metadata"]["uid"]}
-    return secret | {"metadata": metadata | {"ownerReferences": [reference]}}
 
 
 class Collector(Caller):

@@ -35,9 +35,10 @@ class SealedEntries:
         """As `read`, for small entries that are mostly read in the order of their names. One request brings many."""
         with self._reading_ahead:
             if name not in self._ahead:
-                passed_over = len(self._ahead) > _MOST_AHEAD
-                self._window = 1 if passed_over else min(self._window * 2, _MOST_AHEAD)
-                self._ahead = {} if passed_over else self._ahead
+                if len(self._ahead) > _MOST_AHEAD:  # The reader skips about, so reading ahead is wasted.
+                    self._window, self._ahead = 1, {}
+                else:
+                    self._window = min(self._window * 2, _MOST_AHEAD)
                 self._ahead.update(self._several(name))
             found = self._ahead.pop(name, None)
         return found or self.read(name)

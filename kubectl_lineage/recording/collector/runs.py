@@ -42,15 +42,17 @@ class Collected:
     def sorted(self, store: Store) -> list[tuple[Run, dict[str, Coverage]]]:
         """Its runs as yet unsaved, each with the pods that sent frames."""
         owners = {(self._label, pod): run for run, account in self._accounts.items() for pod in account.pods}
-        pods = {run.id: (run, its) for run, its in self.frames.sorted(store, self._holding.cluster, owners)}
-        for run, account in self._accounts.items():
-            pods[run] = account.run, pods[run][1] if run in pods else {}
-        return [(run, its) for run, its in pods.values() if self._is_ours(store, run)]
+        from_frames = list(self.frames.sorted(store, self._holding.cluster, owners))
+        pods = {run.id: its_pods for run, its_pods in from_frames}
+        runs = {run.id: run for run, _ in from_frames}
+        runs |= {run_id: account.run for run_id, account in self._accounts.items()}  # The observer knows better.
+        return [(run, pods.get(run.id, {})) for run in runs.values() if self._is_ours(store, run)]
 
     def save(self, store: Store, mount_map: Sequence[tuple[str, str]], unwanted: Container[str] = ()) -> list[Run]:
         """Oldest first."""
         with store.transaction():
-            runs = [self._save(store, *each, mount_map) for each in self.sorted(store) if each[0].id not in unwanted]
+            wanted = [(run, pods) for run, pods in self.sorted(store) if run.id not in unwanted]
+            runs = [self._save(store, run, pods, mount_map) for run, pods in wanted]
         return sorted(runs, key=lambda run: run.started or 0)
 
     def _is_ours(self, store: Store, run: Run) -> bool:

@@ -14,6 +14,19 @@ from kubectl_lineage.manifest.rewrite.workloads import injection_of
 from kubectl_lineage.model.objects import Object
 
 
+def owned_session(api: Api, secret: Object) -> Object:
+    """Creates an empty ConfigMap to own a session Secret, so that `gc` can remove that with no right on Secrets."""
+    metadata = secret["metadata"]
+    path = resource_path("v1", "configmaps", metadata["namespace"])
+    try:
+        owner = api.create(path, {"metadata": metadata})
+    except ApiError as error:
+        if error.status != 409:
+            raise
+        owner = api.get(f"{path}/{metadata['name']}")
+    return secret | {"metadata": metadata | {"ownerReferences": [owner_reference(owner)]}}
+
+
 def provide_session(api: Api, secret: Object, may_exist: bool) -> None:
     """A CronJob that is applied again has one already, which may be from an earlier installation of the collector."""
     namespace, name = secret["metadata"]["namespace"], secret["metadata"]["name"]

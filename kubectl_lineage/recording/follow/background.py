@@ -38,7 +38,7 @@ def loses_its_record(workload: Object) -> str:
     kind, injection = kind_of(workload), injection_of(workload)
     if not (kind and injection) or injection.config.collector or injection.config.bundle_dir:
         return ""
-    return kind.deletes_pods(workload) or kind.deletes_on_failure(workload)
+    return kind.may_delete_pods(workload)
 
 
 class BackgroundFollower:
@@ -113,7 +113,8 @@ def main() -> None:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     arguments, settings = pickle.load(sys.stdin.buffer)
-    following = Following(Api.connect(arguments), settings, log := _Log(), own_submission=True)
+    log = _Log()
+    following = Following(Api.connect(arguments), settings, log, own_submission=True)
     os.write(1, b"+")
     os.dup2(2, 1)
 

@@ -23,7 +23,7 @@ from kubectl_lineage.recording.follow.gaps import ending_gaps, is_drained, pod_g
 from kubectl_lineage.recording.follow.pod_count import pods_created
 from kubectl_lineage.recording.follow.tracker import Receiver, TrackedAttempt, Tracker
 from kubectl_lineage.recording.follow.waiting import latest_warnings, why_no_pods
-from kubectl_lineage.recording.workloads.finding import is_scheduled
+from kubectl_lineage.recording.workloads.finding import is_scheduled, path_of
 from pod_shim.protocol.layout import RecorderConfig
 
 _TICK = 0.05
@@ -53,7 +53,6 @@ class Follower:
         self.tracker = Tracker(api, kind, workload, receiver, wait, echo)
         namespace, name = self._run.workload.namespace, self._run.workload.name
         path = resource_path(workload["apiVersion"], kind.plural, namespace)
-        self._own_path = f"{path}/{name}"
         self._watch = Watch(api, path, {"fieldSelector": f"metadata.name={name}"}, self._observe, self._forget)
         self._pod_watches = [
             Watch(api, resource_path("v1", "pods", namespace), selector, self.tracker.observe, self.tracker.forget)
@@ -114,7 +113,7 @@ class Follower:
             had_ended = self._has_ended()
             self._list_pods()
             collect = self._collecting()
-            is_over = had_ended and all(each.ended.is_set() for _, each in self.tracker.attempts())
+            is_over = had_ended and all(each.ended.is_set() for each in self.tracker.attempts())
             if self._wait and not (is_over and self._has_drained()):
                 self._wait_for_end(collect)
             self._settled.set()
@@ -139,7 +138,7 @@ class Follower:
         while not self.tracker.failure:
             for stopped in filter(Future.done, watching):
                 stopped.result()
-            if self._config.collector and time.monotonic() - collected_at > _COLLECTOR_INTERVAL:
+            if time.monotonic() - collected_at > _COLLECTOR_INTERVAL:
                 collect()
                 collected_at = time.monotonic()
             if not deadline and self._has_ended():
@@ -158,12 +157,12 @@ class Follower:
         """The stream of a pod on a lost node never ends, so the wait is over once none has ended for long."""
         unread, progress_at = 0, time.monotonic()
         while time.monotonic() - progress_at < _STALL_SECONDS:
-            left = sum(
-                bool(each.reader) for _, each in self.tracker.attempts() if each.ended.is_set() or not self._wait
-            )
+            due = [each for each in self.tracker.attempts() if each.ended.is_set() or not self._wait]
+            left = len([each for each in due if each.reader])
             if not left:
                 return
-            unread, progress_at = left, progress_at if left == unread else time.monotonic()
+            if left != unread:
+                unread, progress_at = left, time.monotonic()
             time.sleep(_TICK / 5)
 
     def _list_pods(self) -> None:
@@ -182,10 +181,12 @@ class Follower:
         prefix = workload.name[:_POD_NAME_STEM] if is_scheduled(self.workload) else ""
 
         def collect() -> None:
+            if not self._config.collector:
+                return
             try:
-                if self._config.collector and not collector:
+                if not collector:
                     raise CollectorError("the collector that the workload reports to was not found")
-                for sealed in collector.frames(workload.namespace, self._run.label, prefix) if collector else ():
+                for sealed in collector.frames(workload.namespace, self._run.label, prefix):
                     self.receiver.add(sealed, None)
                 self._unseen.pop("collector", None)
             except CollectorError as error:
@@ -198,17 +199,14 @@ class Follower:
         return limit if self.kind.pods_exit else min(limit, self._config.hash_timeout + 15)
 
     def _traced(self) -> list[TrackedAttempt]:
-        return [each for _, each in self.tracker.attempts() if each.purpose == "traced"]
+        return [each for each in self.tracker.attempts() if each.purpose == "traced"]
 
     def _has_drained(self) -> bool:
         if self.tracker.awaits_late_pods(self.status):
             return False
         # A proxy's frames count towards the container that it serves, and it exits just after that does.
-        senders = (
-            [each for _, each in self.tracker.attempts() if each.sends_frames]
-            if self.kind.pods_exit
-            else self._traced()
-        )
+        with_proxies = [each for each in self.tracker.attempts() if each.sends_frames]
+        senders = with_proxies if self.kind.pods_exit else self._traced()
         return all(each.ended.is_set() or each.notices or each.unreadable or self._is_drained(each) for each in senders)
 
     def _is_drained(self, attempt: TrackedAttempt) -> bool:
@@ -220,7 +218,7 @@ class Follower:
             pause = _EXPLAINING_INTERVAL
             if self._watch.trouble:  # A user may be allowed to get the workload, but not to list or watch it.
                 with contextlib.suppress(ApiError):
-                    self._observe(self._api.find(self._own_path) or {})
+                    self._observe(self._api.find(path_of(self.workload)) or {})
             pods = [pod for pod in self.tracker.pods().values() if not pod.is_gone]
             is_held = (not pods or self.kind.is_suspended(self.workload)) and not self._has_ended()
             has_pending = not all(pod.attempts for pod in pods)

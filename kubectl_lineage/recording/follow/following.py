@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import resource
 import threading
 import time
 from collections import deque
@@ -13,7 +14,7 @@ from kubectl_lineage.cluster.api import Api
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.ingest import Ingest
 from kubectl_lineage.keys import read_key_file
-from kubectl_lineage.kinds import kind_of, reference
+from kubectl_lineage.kinds import reference, supported_kind
 from kubectl_lineage.kinds.base import Kind
 from kubectl_lineage.model import Origin, Run
 from kubectl_lineage.model.gaps import CUT_SHORT
@@ -53,8 +54,7 @@ class Following:
         return self._saver.store
 
     def add(self, workload: Object, wait: bool = True, is_new: bool = False) -> None:
-        kind = kind_of(workload)
-        assert kind
+        kind = supported_kind(workload)
         with self._lock:
             if workload["metadata"]["uid"] in self._added:
                 return
@@ -85,11 +85,9 @@ class Following:
         workload, ingest = run.workload, Ingest(self.store, run)
         created = pods_in_events(self._api, workload.namespace, workload.uid) if workload.uid else 0
         gaps = ingest.missing_pods(run, created, set())
-        return (
-            ingest.finish(replace(run, status="Unknown", finished=None, tasks=[], gaps=[UNOBSERVED, *gaps]))
-            if gaps
-            else run
-        )
+        if not gaps:
+            return run
+        return ingest.finish(replace(run, status="Unknown", finished=None, tasks=[], gaps=[UNOBSERVED, *gaps]))
 
     def _new_run(self, kind: Kind, workload: Object) -> Run:
         return new_run(kind, workload, self._api.cluster(workload["metadata"]["namespace"]))
@@ -178,8 +176,6 @@ class Following:
 
 def _allow_many_connections() -> None:
     """Each running container takes a socket, and the usual limit is 256 or 1,024."""
-    import resource
-
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     for wanted in (65536, 10240):  # macOS refuses more than the second, whatever its hard limit says.
         with contextlib.suppress(ValueError, OSError):

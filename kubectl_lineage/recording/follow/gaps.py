@@ -86,8 +86,7 @@ def _attempt_gaps(pod: TrackedPod, attempt: TrackedAttempt, is_drained: bool, el
     elif elsewhere:
         yield replace(elsewhere, task=task.id)
     elif pod.is_gone and task.exit_code is None:
-        yield Gap(
-            "PodDeleted", f"its pod was deleted before its record was whole. {pod.disruption}".strip(". "), task.id
-        )
+        why = f"its pod was deleted before its record was whole. {pod.disruption}"
+        yield Gap("PodDeleted", why.strip(". "), task.id)
     elif task.started is None and task.exit_code is None:
         yield Gap("LogDeleted", "the container has restarted since, and the node has dropped this log", task.id)

@@ -49,7 +49,9 @@ def new_run(kind: Kind, workload: Object, cluster: Cluster) -> Run:
 
 def finish_time(kind: Kind, workload: Object) -> int | None:
     """When the workload ended, by the cluster's clock."""
-    for path in kind.end_times if kind.outcome(workload) else ():
+    if not kind.outcome(workload):
+        return None
+    for path in kind.end_times:
         if times := [when for found in find_all(workload, path) if (when := moment(found))]:
             return max(times)
     return None

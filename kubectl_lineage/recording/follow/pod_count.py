@@ -26,9 +26,8 @@ def pods_created(
         for each in items_at(workload, "status.conditions")
     )
     interrupted = counted + 1 if counted and was_resumed and workload["metadata"]["generation"] > 2 else counted
-    return max(
-        created, interrupted, kind.pods_with_replaced(workload, creation_times) if ignores and not created else 0
-    )
+    inferred = kind.pods_with_replaced(workload, creation_times) if ignores and not created else 0
+    return max(created, interrupted, inferred)
 
 
 def pods_in_events(api: Api, namespace: str, uid: str) -> int:

@@ -147,4 +147,6 @@ def _after(block: bytes, seen: bytes) -> tuple[bytes, bytes]:
     Frames stay: repeating one is harmless, and the times of stdout's and stderr's lines are not strictly in order.
     """
     new = next((stamp.start() for stamp in _TIMESTAMP.finditer(block) if stamp[0] > seen), len(block))
-    return b"".join(map(to_line, find_sealed(block[:new]))) + block[new:], seen if new == len(block) else b""
+    frames = b"".join(map(to_line, find_sealed(block[:new])))
+    is_all_repeated = new == len(block)
+    return frames + block[new:], (seen if is_all_repeated else b"")

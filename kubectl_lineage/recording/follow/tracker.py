@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -95,9 +95,9 @@ class PodTracker:
         with self._lock:
             return dict(self._pods)
 
-    def attempts(self) -> Iterator[tuple[TrackedPod, TrackedAttempt]]:
+    def attempts(self) -> list[TrackedAttempt]:
         with self._lock:
-            return iter([(pod, attempt) for pod in self._pods.values() for attempt in pod.attempts.values()])
+            return [attempt for pod in self._pods.values() for attempt in pod.attempts.values()]
 
     def observe(self, pod: Object) -> None:
         """A list and a watch may overlap, so an older state can follow a newer one."""
@@ -133,7 +133,7 @@ class PodTracker:
                 pod.forget()
 
     def tasks(self) -> list[Task]:
-        return [replace(each.task) for _, each in self.attempts() if each.is_task]
+        return [replace(each.task) for each in self.attempts() if each.is_task]
 
     def status(self, workload: Object, is_deleted: bool) -> Status:
         """`workload` is its latest state."""
@@ -176,13 +176,15 @@ class Tracker(PodTracker):
         """Reads what running containers have sent by now, since their streams may be behind or broken."""
 
         def look(tracked: TrackedAttempt) -> None:
+            if not (reader := tracked.reader):
+                return
             try:
-                for block in copy(reader).blocks(follow=False) if (reader := tracked.reader) else ():
+                for block in copy(reader).blocks(follow=False):
                     self._pass_on(block, tracked)
             except ApiError as error:
                 tracked.unreadable = str(error)
 
-        senders = [each for _, each in self.attempts() if each.sends_frames and not each.ended.is_set()]
+        senders = [each for each in self.attempts() if each.sends_frames and not each.ended.is_set()]
         with ThreadPoolExecutor(_CATCH_UP_READERS) as pool:
             list(pool.map(look, senders))
 
@@ -215,14 +217,16 @@ class Tracker(PodTracker):
 
     def _read(self, reader: LogReader, pod: Object, tracked: TrackedAttempt) -> None:
         has_frames = tracked.sends_frames
+
+        def is_whole() -> bool:
+            return not has_frames or self._receiver.drained(tracked.key, None)
+
         try:
             tracked.task.mounts = self._volumes.mounts(pod, tracked.task.container)
             if not (has_frames or self._echo):
                 return
             output = OutputFilter(prompt=True)
-            for block in reader.blocks(
-                self._follow, lambda: not has_frames or self._receiver.drained(tracked.key, None)
-            ):
+            for block in reader.blocks(self._follow, is_whole):
                 if has_frames:
                     self._pass_on(block, tracked)
                 if tracked.purpose != "proxy" and (text := output.feed(block)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 from collections.abc import Sequence
+from functools import cache, partial
 
 from nacl.public import PrivateKey, PublicKey
 
@@ -57,15 +58,21 @@ def keys_to_try(api: Api, namespace: str, given: Sequence[PrivateKey]) -> list[P
     return [*keys, *filter(None, [_shared_key(api, namespace)]), *given]
 
 
-def sealing_key(api: Api, workload: Object) -> PublicKey | None:
-    """The key that an instrumented workload's pods seal to. None if it is in a Secret that the user may not read."""
-    injection, namespace = injection_of(workload), workload["metadata"]["namespace"]
-    if injection and injection.config.public_key:
-        with contextlib.suppress(ValueError):
-            return PublicKey(base64.b64decode(injection.config.public_key))
-        return None
-    key = _shared_key(api, namespace)
-    return key.public_key if key else None
+class SealingKeys:
+    """Finds the keys that instrumented workloads' pods seal to, and remembers that of each namespace."""
+
+    def __init__(self, api: Api) -> None:
+        self._shared_key = cache(partial(_shared_key, api))
+
+    def of(self, workload: Object) -> PublicKey | None:
+        """None if it is in a Secret that the user may not read."""
+        injection = injection_of(workload)
+        if injection and injection.config.public_key:
+            with contextlib.suppress(ValueError):
+                return PublicKey(base64.b64decode(injection.config.public_key))
+            return None
+        key = self._shared_key(workload["metadata"]["namespace"])
+        return key.public_key if key else None
 
 
 def _shared_key(api: Api, namespace: str) -> PrivateKey | None:

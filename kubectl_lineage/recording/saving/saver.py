@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -87,7 +88,7 @@ class RunSaver:
                     self._listener.warn(
                         f"{self._fault}\nThe work is not affected, and the store was left as it is.\n"
                         "The record is kept in a file. Once the store works, add it with:\n"
-                        f"  kubectl lineage ingest {_quoted(archive)}"
+                        f"  kubectl lineage ingest {shlex.quote(str(archive))}"
                     )
                 return
         self._listener.warn(
@@ -113,9 +114,3 @@ def _places_for(run: Run) -> list[Path]:
 
 def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
-
-
-def _quoted(path: Path) -> str:
-    from shlex import quote
-
-    return quote(str(path))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kubectl_lineage.cluster.api import Api
 from kubectl_lineage.cluster.resources import ApiError, resource_path
-from kubectl_lineage.kinds import kind_of
+from kubectl_lineage.kinds import supported_kind
 from kubectl_lineage.model.objects import Object, mapping_at
 
 # They name objects that the same manifest may be about to create.
@@ -22,8 +22,7 @@ def pod_from(template: Object, workload_name: str) -> Object:
 
 def admitted(api: Api, namespace: str, workload: Object) -> Object:
     """The workload as the cluster would store it. Raises ApiError."""
-    kind = kind_of(workload)
-    assert kind
+    kind = supported_kind(workload)
     metadata = {key: value for key, value in mapping_at(workload, "metadata").items() if key != "resourceVersion"}
     try:
         path = resource_path(workload["apiVersion"], kind.plural, namespace)

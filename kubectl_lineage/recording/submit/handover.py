@@ -20,10 +20,10 @@ from kubectl_lineage.kinds import kind_of, label_of, reference
 from kubectl_lineage.kinds.labels import RUN_LABEL
 from kubectl_lineage.manifest.rewrite.declared import is_unchanged
 from kubectl_lineage.manifest.yaml.load import Manifest, join
-from kubectl_lineage.manifest.yaml.splice import splice
+from kubectl_lineage.manifest.yaml.splice import by_manifest, splice
 from kubectl_lineage.model.objects import Object, name_of
 from kubectl_lineage.recording.submit.last_applied import settle
-from kubectl_lineage.recording.submit.planning import Plan
+from kubectl_lineage.recording.submit.plan import Plan
 from kubectl_lineage.recording.submit.refused_pods import refusal_of_first_pod, withdraw
 
 _ERROR_START = re.compile(r"^(?=Error from server|The \w+ .* is invalid|error: |Unable to connect)", re.MULTILINE)
@@ -69,7 +69,8 @@ def submit_objects(verb: str, arguments: KubectlArguments, objects: Sequence[Obj
 
 
 def rewritten_text(manifests: Sequence[Manifest], plans: Sequence[Plan]) -> str:
-    return join(splice(manifest, [plan.for_kubectl for plan in plans]) for manifest in manifests)
+    rewrites = [plan.for_kubectl for plan in plans]
+    return join(splice(manifest, its_rewrites) for manifest, its_rewrites in by_manifest(manifests, rewrites))
 
 
 def _correct_configured(outcome: Outcome) -> None:
@@ -79,8 +80,8 @@ def _correct_configured(outcome: Outcome) -> None:
         name = f"{plan.kind.resource}/{plan.name}"
         is_same = bool(plan.to_apply and plan.existing and is_unchanged(plan.existing, live))
         unchanged[name] = unchanged.get(name, True) and is_same
-    for name in filter(unchanged.get, unchanged):
-        outcome.stdout = outcome.stdout.replace(f"{name} configured\n".encode(), f"{name} unchanged\n".encode())
+    corrected = {f"{name} configured".encode(): f"{name} unchanged".encode() for name in unchanged if unchanged[name]}
+    outcome.stdout = b"\n".join(corrected.get(line, line) for line in outcome.stdout.split(b"\n"))
 
 
 class Handover:
@@ -106,14 +107,16 @@ class Handover:
             in_background(partial(watch.run, over))
         try:
             outcome = run_kubectl(self._verb, self._arguments, text)
-            found = [(plan, self._find(plan, outcome)) for plan in self._plans]
+            with ThreadPoolExecutor(8) as pool:
+                found = list(pool.map(lambda plan: (plan, self._find(plan, outcome)), self._plans))
             absent = [plan for plan, live in found if not live and plan.rewrite.label in new]
             outcome.workloads = [(plan, live) for plan, live in found if live]
         except ApiError:
             return outcome
         finally:
             over.set()
-        outcome = self._fall_back(outcome, absent) if outcome.code and absent else outcome
+        if outcome.code and absent:
+            outcome = self._fall_back(outcome, absent)
         for plan, live in list(outcome.workloads):
             if plan.pods_untried and plan.rewrite.changed and not plan.kind.is_suspended(live):
                 self._replace_if_refused(plan, live, outcome)

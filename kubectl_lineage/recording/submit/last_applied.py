@@ -2,39 +2,30 @@
 
 from __future__ import annotations
 
-from urllib.parse import quote
+from functools import partial
 
 from kubectl_lineage.cluster.api import Api
 from kubectl_lineage.cluster.resources import ApiError
 from kubectl_lineage.kinds import reference
+from kubectl_lineage.kinds.labels import LAST_APPLIED
 from kubectl_lineage.manifest.rewrite.additions import additions_of, with_additions, without_additions
-from kubectl_lineage.manifest.rewrite.declared import LAST_APPLIED, metadata_forgetting
+from kubectl_lineage.manifest.rewrite.declared import metadata_forgetting
 from kubectl_lineage.manifest.rewrite.workloads import injection_of
 from kubectl_lineage.model.objects import Object, items_at, mapping_at
-from kubectl_lineage.recording.submit.planning import Plan
-from kubectl_lineage.recording.workloads.editing import TRIES, change_to
+from kubectl_lineage.recording.submit.plan import Plan
+from kubectl_lineage.recording.workloads.editing import KeptChanging, edit
 
 
 def settle(api: Api, plan: Plan, submitted: Object) -> None:
     """Whoever may not patch the workload cannot apply it again either, so a refusal goes unmentioned."""
     if not plan.name or injection_of(plan.rewrite.original) or not injection_of(submitted):
         return
-    path, uid = f"{plan.path}/{quote(plan.name, safe='')}", submitted["metadata"]["uid"]
     try:
-        for _ in range(TRIES):
-            live = api.get(path)  # What a watch gave has no managedFields.
-            if live["metadata"]["uid"] != uid:
-                return
-            if change_to(api, path, live, _settled(plan, live), fieldManager=_annotations_manager(live)):
-                return
-        problem = "it kept changing"
+        edit(api, submitted, partial(_settled, plan), _annotations_manager)
     except ApiError as error:
-        if error.is_refusal:
-            return
-        problem = str(error)
-    plan.warnings.append(
-        f"plain kubectl may fail to apply {reference(submitted)} again, until this command has: {problem}"
-    )
+        if isinstance(error, KeptChanging) or not error.is_refusal:
+            name = reference(submitted)
+            plan.warnings.append(f"plain kubectl may fail to apply {name} again, until this command has: {error}")
 
 
 def _settled(plan: Plan, live: Object) -> Object:

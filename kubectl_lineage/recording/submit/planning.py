@@ -9,9 +9,8 @@ import secrets
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
-from urllib.parse import quote
 
 from kubectl_lineage.cluster.api import Api
 from kubectl_lineage.cluster.arguments import INPUT_FLAGS, PRUNING_FLAGS, KubectlArguments
@@ -20,8 +19,7 @@ from kubectl_lineage.cluster.login import kubectl_with_manifest
 from kubectl_lineage.cluster.resources import ApiError, resource_path
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.keys import encode_key, personal_key, personal_key_path
-from kubectl_lineage.kinds import description, kind_of, label_of, reference
-from kubectl_lineage.kinds.base import Kind
+from kubectl_lineage.kinds import description, label_of, reference, supported_kind
 from kubectl_lineage.kinds.tracer import Untraceable
 from kubectl_lineage.manifest.rewrite.additions import additions_of, lacking
 from kubectl_lineage.manifest.rewrite.declared import least_to_apply
@@ -35,13 +33,14 @@ from kubectl_lineage.manifest.rewrite.reapplying import (
 from kubectl_lineage.manifest.rewrite.standalone import labelled_by_content
 from kubectl_lineage.manifest.rewrite.support_objects import KNOWN_CONFIG_MAP, session_secret_name, shim_config_map
 from kubectl_lineage.manifest.rewrite.workloads import Rewrite, has_deadline, injection_of, rewrite
-from kubectl_lineage.manifest.yaml.load import Manifest, runtime_of
+from kubectl_lineage.manifest.yaml.load import Manifest, runtime_of, runtimes_in
 from kubectl_lineage.model.objects import Object, find
 from kubectl_lineage.recording.collector.client import Collector, CollectorError, find_collector
 from kubectl_lineage.recording.collector.sessions import provide_session
 from kubectl_lineage.recording.namespace.keys import namespace_key
 from kubectl_lineage.recording.submit.image_trial import trial_pod, why_it_fails
 from kubectl_lineage.recording.submit.known_hashes import publish_known_hashes, volumes_of
+from kubectl_lineage.recording.submit.plan import Plan
 from kubectl_lineage.recording.submit.preflight import admissible_rewrite
 from kubectl_lineage.recording.submit.refused_pods import may_create_pods
 from kubectl_lineage.settings import Settings
@@ -51,57 +50,6 @@ _CHOICES = ("hash", "hash_budget", "hash_timeout", "include", "exclude", "hooks"
 _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
 
 
-@dataclass(eq=False)
-class Plan:
-    manifest: Manifest
-    kind: Kind
-    namespace: str
-    rewrite: Rewrite
-    existing: Object | None = None  # The object that had its name before the submission.
-    to_apply: Object | None = None  # Given to kubectl in the rewrite's place, where `existing` keeps its additions.
-    pods_untried: bool = False  # Whether a policy might yet refuse the pods of a rewritten Job.
-    session: str = ""  # The name of the Secret that was made or renewed for it.
-    warnings: list[str] = field(default_factory=list)
-
-    @property
-    def path(self) -> str:
-        return resource_path(self.rewrite.original["apiVersion"], self.kind.plural, self.namespace)
-
-    @property
-    def name(self) -> str:
-        """Empty if the server is to generate it."""
-        return str(find(self.rewrite.original, "metadata.name") or "")
-
-    @property
-    def existing_uid(self) -> str:
-        return str(find(self.existing, "metadata.uid") or "")
-
-    @property
-    def for_kubectl(self) -> Rewrite:
-        return replace(self.rewrite, rewritten=self.to_apply) if self.to_apply else self.rewrite
-
-    @property
-    def replaces_additions(self) -> bool:
-        """Whether the existing workload's later pods get other additions than it has, or none."""
-        return bool(self.kind.is_editable and not self.to_apply and injection_of(self.existing or {}))
-
-    def live(self, api: Api, name: str) -> Object | None:
-        """None also for a user who may create the workload but not read it."""
-        try:
-            return api.find(f"{self.path}/{quote(name, safe='')}") if name else None
-        except ApiError as error:
-            if not error.is_refusal:
-                raise
-            return None
-
-    def is_new(self, live: Object) -> bool:
-        return bool(live["metadata"]["uid"] != self.existing_uid)
-
-    def give_up(self, reason: str) -> None:
-        self.rewrite = Rewrite(self.rewrite.original, self.rewrite.original, untraceable=reason)
-        self.to_apply = None
-
-
 class Planner:
     """Round trips overlap, and what a namespace needs is set up once. Nothing that fails here stops a submission."""
 
@@ -109,7 +57,8 @@ class Planner:
         self, api: Api, arguments: KubectlArguments, settings: Settings, manifests: Sequence[Manifest], dry_run: bool
     ) -> None:
         self._api, self._arguments, self._settings = api, arguments, settings
-        self._manifests, self._dry_run = manifests, dry_run
+        self._runtimes, self._dry_run = runtimes_in(manifests), dry_run
+        self._injection = injection_for(settings)  # But for the label, that of every workload.
         self._plans: list[Plan] = []
         self._pool = ThreadPoolExecutor(16)
         self._started: dict[tuple[object, ...], Future[Any]] = {}
@@ -118,10 +67,8 @@ class Planner:
 
     def plan(self, workloads: Sequence[tuple[Manifest, Object]]) -> list[Plan]:
         for manifest, workload in workloads:
-            kind = kind_of(workload)
-            assert kind
             namespace = str(find(workload, "metadata.namespace") or self._api.namespace)
-            self._plans.append(Plan(manifest, kind, namespace, Rewrite(workload, workload)))
+            self._plans.append(Plan(manifest, supported_kind(workload), namespace, Rewrite(workload, workload)))
         with ThreadPoolExecutor(8) as pool:
             return list(pool.map(self._decide, self._plans))
 
@@ -148,8 +95,8 @@ class Planner:
         label = secrets.token_hex(6)
         if plan.name:  # kubectl applies an object again each time that its input names it.
             label = self._labels.setdefault((plan.path, plan.name), label)
-        injection = injection_for(self._settings, label)
-        runtime = runtime_of(self._manifests, workload) or plan.kind.installed_runtime(self._api, workload, namespace)
+        injection = replace(self._injection, config=self._injection.config._replace(label=label))
+        runtime = runtime_of(self._runtimes, workload) or plan.kind.installed_runtime(self._api, workload, namespace)
         schema = self._once(plan.kind.installed_schema, self._api).result() or injection.schema
         injection = replace(injection, runtime=runtime, schema=schema)
         plan.rewrite = rewrite(workload, injection)
@@ -192,9 +139,8 @@ class Planner:
         plan.rewrite = leaving_values_alone(change) if plan.kind.merges_lists and plan.name else change
 
     def _rewritten_in(self, namespace: str) -> dict[Plan, Object]:
-        injection = injection_for(self._settings)
         plans = [plan for plan in self._plans if plan.namespace == namespace]
-        return {plan: rewrite(plan.rewrite.original, injection).rewritten for plan in plans}
+        return {plan: rewrite(plan.rewrite.original, self._injection).rewritten for plan in plans}
 
     def _would_be_replaced(self, workload: Object) -> bool:
         """--force deletes and creates again what the cluster will not patch."""
@@ -224,7 +170,7 @@ class Planner:
     def _provide_for(self, plan: Plan, given: Injection) -> None:
         """A manifest saved from a dry run or a live object is rewritten already, but does not bring our objects."""
         try:
-            if given.shim == shim_name():
+            if given.shim == self._injection.shim:
                 self._once(self._ensure_shim, plan.namespace).result()
             if not given.config.public_key:
                 self._once(namespace_key, self._api, plan.namespace, self._dry_run).result()

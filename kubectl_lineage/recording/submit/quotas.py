@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_lineage.cluster.api import Api
 from kubectl_lineage.cluster.resources import ApiError, resource_path
-from kubectl_lineage.kinds import kind_of
+from kubectl_lineage.kinds import supported_kind
 from kubectl_lineage.manifest.resources import COUNTED, Usage, thousandths, unstated, usage_of
 from kubectl_lineage.manifest.rewrite.workloads import Rewrite
 from kubectl_lineage.model.objects import Object, ensure_mapping, find, mapping_at, name_of
@@ -42,8 +42,7 @@ def why_no_room(api: Api, namespace: str, change: Rewrite, neighbours: Sequence[
 
 def _pods(workload: Object) -> list[tuple[int, Object]]:
     """Each pod that it has while it runs, after the number of those."""
-    kind = kind_of(workload)
-    assert kind
+    kind = supported_kind(workload)
     templates = [(group.size, group.template) for group in kind.pod_groups(workload)]
     if kind.extra_pod and templates:
         resources, path = kind.extra_pod
@@ -74,9 +73,8 @@ def _one_pod_for_all(workload: Object, usage: Usage, left_out: set[str]) -> Obje
 
 def _with_one_container(pod: Object, resources: Object) -> Object:
     container = mapping_at(pod, "spec.containers.*") | {"resources": resources}
-    return pod | {
-        "spec": mapping_at(pod, "spec") | {"containers": [container], "initContainers": [], "resources": None}
-    }
+    spec = mapping_at(pod, "spec") | {"containers": [container], "initContainers": [], "resources": None}
+    return pod | {"spec": spec}
 
 
 def _quantity(amount: int) -> str:

@@ -10,6 +10,7 @@ from kubectl_lineage.cluster.api import Api
 from kubectl_lineage.cluster.resources import ApiError, resource_path
 from kubectl_lineage.model.objects import Object, find, mapping_at
 from kubectl_lineage.recording.follow.waiting import events_about
+from kubectl_lineage.recording.workloads.finding import path_of
 
 _PATIENCE = 30  # Seconds for the controller to try a first pod, which it normally does at once.
 _EVENT_PATIENCE = 5  # The same for the event that follows a failure.
@@ -45,15 +46,11 @@ def withdraw(api: Api, job: Object) -> bool:
     if not (live := _without_pods(api, job)) or live["metadata"].get("finalizers"):
         return False
     unchanged = {name: live["metadata"][name] for name in ("uid", "resourceVersion")}
-    api.delete(_path(job), {"preconditions": unchanged, "propagationPolicy": "Background"})
+    api.delete(path_of(job), {"preconditions": unchanged, "propagationPolicy": "Background"})
     return True
 
 
 def _without_pods(api: Api, job: Object) -> Object | None:
-    live = api.get(_path(job))
+    live = api.get(path_of(job))
     has_had_pods = any(mapping_at(live, "status").get(name) for name in _POD_COUNTS)
     return None if has_had_pods or live["metadata"]["uid"] != job["metadata"]["uid"] else live
-
-
-def _path(job: Object) -> str:
-    return resource_path("batch/v1", "jobs", job["metadata"]["namespace"], job["metadata"]["name"])

@@ -23,7 +23,7 @@ _URL_TIMEOUT = 30
 
 def read_sources(arguments: KubectlArguments) -> list[Source]:
     """Empty if the command line names no manifest and generates no workload."""
-    names = [name for value in arguments.values("filename") for row in csv.reader([value]) for name in row]
+    names = [name for value in arguments.values("filename") for name in _listed(value)]
     recursive = arguments.is_on("recursive")
     if folder := arguments.last("kustomize"):
         if names or recursive:
@@ -39,6 +39,14 @@ def read_sources(arguments: KubectlArguments) -> list[Source]:
             f"no .yaml, .yml or .json file in {', '.join(names)}", "" if recursive else "Add -R to read subfolders."
         )
     return sources
+
+
+def _listed(value: str) -> list[str]:
+    """kubectl reads the value of -f as one row of CSV."""
+    try:
+        return next(csv.reader([value]))
+    except csv.Error:
+        raise LineageError(f"invalid value for -f: {value!r}", "Repeat -f, or put commas between names.") from None
 
 
 def _read(name: str, recursive: bool) -> Iterator[Source]:
@@ -67,7 +75,8 @@ def _expand(pattern: str) -> list[str]:
 def _files_in(folder: str, recursive: bool) -> Iterator[str]:
     for entry in sorted(os.scandir(folder), key=lambda entry: os.fsencode(entry.name)):
         if entry.is_dir(follow_symlinks=False):
-            yield from _files_in(entry.path, recursive) if recursive else ()
+            if recursive:
+                yield from _files_in(entry.path, recursive)
         elif entry.name.endswith(_EXTENSIONS):
             yield entry.path
 

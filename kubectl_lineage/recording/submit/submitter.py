@@ -13,7 +13,7 @@ from kubectl_lineage.cluster.arguments import KubectlArguments
 from kubectl_lineage.cluster.connection import Connection
 from kubectl_lineage.cluster.kubeconfig import NoCluster
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.kinds import kind_of, label_of, reference
+from kubectl_lineage.kinds import label_of, reference, supported_kind
 from kubectl_lineage.manifest.masking import mask_manifest
 from kubectl_lineage.manifest.rewrite.injection import injection_for
 from kubectl_lineage.manifest.rewrite.workloads import rewrite
@@ -26,11 +26,12 @@ from kubectl_lineage.recording.follow.background import BackgroundFollower, lose
 from kubectl_lineage.recording.follow.following import Following
 from kubectl_lineage.recording.git import current_origin
 from kubectl_lineage.recording.listener import Listener
-from kubectl_lineage.recording.namespace.keys import sealing_key
+from kubectl_lineage.recording.namespace.keys import SealingKeys
 from kubectl_lineage.recording.namespace.origins import save_origin, submitter
 from kubectl_lineage.recording.submit.handover import Handover, Outcome, rewritten_text, run_kubectl
 from kubectl_lineage.recording.submit.namespaces import create_namespaces
-from kubectl_lineage.recording.submit.planning import Plan, Planner
+from kubectl_lineage.recording.submit.plan import Plan
+from kubectl_lineage.recording.submit.planning import Planner
 from kubectl_lineage.recording.workloads.finding import finishes
 from kubectl_lineage.settings import Settings
 from pod_shim.redaction import Secrets
@@ -67,7 +68,6 @@ class _Submitter:
             self._origin = pool.submit(current_origin, submission.command_line, names)
             self._manifests = [load(source) for source in submission.sources]
         self._background: BackgroundFollower | None = None
-        self._user: str | None = None
         self._result = Submitted()
 
     def run(self, connecting: Future[Connection]) -> Submitted:
@@ -85,7 +85,7 @@ class _Submitter:
             if not self._only_hand_over([]).kubectl_code:
                 self._lose_track(f"all is submitted unchanged and nothing is traced: {error}")
             return self._result
-        if (self._arguments.last("dry-run") or "none") not in ("none", "false"):
+        if self._arguments.is_dry_run:
             planner = Planner(api, self._arguments, self._settings, self._manifests, dry_run=True)
             return self._only_hand_over(planner.plan(workloads))
         try:
@@ -138,9 +138,8 @@ class _Submitter:
             elif self._background and _needs_background(workload):
                 self._background.follow(workload)
 
-        outcome = Handover(api, self._verb, self._arguments, plans, follow).submit(
-            rewritten_text(self._manifests, plans)
-        )
+        handover = Handover(api, self._verb, self._arguments, plans, follow)
+        outcome = handover.submit(rewritten_text(self._manifests, plans))
         for workload in outcome.withdrawn:
             following.drop(workload)
             if self._background:
@@ -154,20 +153,24 @@ class _Submitter:
             except LineageError as error:
                 self._lose_track(f"{reference(workload)} cannot be followed: {error}")
                 self._listener.left_running(workload)
+        with_origins = {plan: live for plan, live in submitted.items() if plan.is_new(live) or plan.kind.starts}
+        following.origins |= self._leave_origins(api, with_origins)
+        is_left = outcome.code or self._submission.detach
         for plan, workload in submitted.items():
-            if plan.is_new(workload) or plan.kind.starts:
-                following.origins[workload["metadata"]["uid"]] = self._leave_origin(api, plan, workload)
-            elif plan.kind.outcome(workload):
-                self._listener.note(
-                    f"{reference(workload)} had already ended, so nothing ran. To repeat it, delete it."
-                )
-            if outcome.code or self._submission.detach or not finishes(workload):
+            if not plan.is_new(workload) and plan.kind.outcome(workload):
+                self._note_nothing_ran(workload, is_reported=not is_left)
+            elif is_left or not finishes(workload):
                 self._leave_running(api, plan, workload, following)
         existing = dict(outcome.workloads)
         _tie_sessions(api, {plan: existing.get(plan) for plan in plans if plan in existing or outcome.is_refused})
-        for plan in plans if not outcome.code else ():
-            if plan not in submitted:
+        for plan in plans:
+            if plan not in submitted and not outcome.code:
                 self._lose_track(f"{reference(plan.rewrite.original)} was submitted, but cannot be read back")
+
+    def _note_nothing_ran(self, workload: Object, is_reported: bool) -> None:
+        name = reference(workload)
+        record = "Its earlier record follows." if is_reported else "`attach` fetches its earlier record."
+        self._listener.note(f"{name} had already ended, so nothing ran. To run it again, delete it first. {record}")
 
     def _leave_running(self, api: Api, plan: Plan, workload: Object, following: Following) -> None:
         if plan.is_new(workload) and not plan.kind.starts and label_of(workload):
@@ -181,17 +184,25 @@ class _Submitter:
             self._background = self._background or BackgroundFollower(api.arguments, self._settings)
         return self._background
 
-    def _leave_origin(self, api: Api, plan: Plan, workload: Object) -> Origin:
-        manifest = mask_manifest(plan.manifest.text_of(plan.rewrite.original), Secrets(os.environ))
-        self._user = self._user or submitter(api)
-        origin = replace(self._origin.result(), manifest=manifest, user=self._user)
-        try:
-            if label_of(workload) and (key := sealing_key(api, workload)):
-                save_origin(api, workload, origin, key)
-        except LineageError as error:
-            name = reference(workload)
-            self._listener.warn(f"`attach` will not know the command line, manifest and commit of {name}: {error}")
-        return origin
+    def _leave_origins(self, api: Api, workloads: Mapping[Plan, Object]) -> dict[str, Origin]:
+        """Returns them by UID."""
+        if not workloads:
+            return {}
+        common = replace(self._origin.result(), user=submitter(api))
+        secrets, keys = Secrets(os.environ), SealingKeys(api)
+
+        def leave(plan: Plan, workload: Object) -> tuple[str, Origin]:
+            origin = replace(common, manifest=mask_manifest(plan.manifest.text_of(plan.rewrite.original), secrets))
+            try:
+                if label_of(workload) and (key := keys.of(workload)):
+                    save_origin(api, workload, origin, key)
+            except LineageError as error:
+                name = reference(workload)
+                self._listener.warn(f"`attach` will not know the command line, manifest and commit of {name}: {error}")
+            return workload["metadata"]["uid"], origin
+
+        with ThreadPoolExecutor(8) as pool:
+            return dict(pool.map(leave, workloads.keys(), workloads.values()))
 
     def _report(self, outcome: Outcome) -> None:
         self._result.kubectl_code = outcome.code
@@ -215,13 +226,13 @@ class _Submitter:
 
 def _tie_sessions(api: Api, workloads: Mapping[Plan, Object | None]) -> None:
     with ThreadPoolExecutor(8) as pool:
-        for plan in (plan for plan in workloads if plan.session):
-            pool.submit(tie_session, api, plan.session, plan.namespace, workloads[plan])
+        for plan, workload in workloads.items():
+            if plan.session:
+                pool.submit(tie_session, api, plan.session, plan.namespace, workload)
 
 
 def _deletes_pods(workload: Object) -> bool:
-    kind = kind_of(workload)
-    return bool(kind and kind.finishes(workload) and (kind.deletes_pods(workload) or kind.deletes_on_failure(workload)))
+    return finishes(workload) and bool(supported_kind(workload).may_delete_pods(workload))
 
 
 def _needs_background(workload: Object) -> bool:

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from kubectl_lineage.cluster.api import Api
 from kubectl_lineage.cluster.resources import ApiError, resource_path
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.kinds import KINDS, find_kind, kind_named, kind_of, label_of
+from kubectl_lineage.kinds import KINDS, find_kind, kind_named, kind_of, label_of, supported_kind
 from kubectl_lineage.kinds.base import Kind
 from kubectl_lineage.kinds.labels import RUN_LABEL
 from kubectl_lineage.model.objects import Object, find_all, items_at
+
+
+def path_of(workload: Object) -> str:
+    """Where the API serves a live workload."""
+    metadata = workload["metadata"]
+    plural = supported_kind(workload).plural
+    return resource_path(workload["apiVersion"], plural, metadata["namespace"], metadata["name"])
 
 
 def finishes(workload: Object) -> bool:
@@ -24,7 +31,7 @@ def is_scheduled(workload: Object) -> bool:
     return any(kind.starts for kind, _ in _owners(workload))
 
 
-def known_kind(word: str) -> Kind:
+def kind_from_word(word: str) -> Kind:
     if kind := kind_named(word):
         return kind
     supported = ", ".join(kind.word for kind in KINDS)
@@ -33,14 +40,14 @@ def known_kind(word: str) -> Kind:
 
 def parse_names(words: Sequence[str]) -> list[tuple[Kind | None, str]]:
     """Reads `job/a job/b` and `job a b`. A bare word has no kind, and a kind alone has no name."""
-    for flag in (word for word in words if word.startswith("-")):
+    if flag := next((word for word in words if word.startswith("-")), None):
         raise LineageError(f"unknown flag: {flag.partition('=')[0]}", "Add --help for the list.")
     if words and "/" not in words[0] and (kind := kind_named(words[0])):
         return [(kind, name) for name in words[1:] or [""]]
     parts = [word.removeprefix("run/").rpartition("/") for word in words]
     if any(not name for _, _, name in parts):
         raise LineageError("a workload's name is missing", "Name it as in job/train.")
-    return [(known_kind(kind) if slash else None, name) for kind, slash, name in parts]
+    return [(kind_from_word(kind) if slash else None, name) for kind, slash, name in parts]
 
 
 def list_kind(api: Api, kind: Kind, namespace: str | None, **selector: str | None) -> list[Object]:
@@ -78,6 +85,23 @@ def find_recorded(api: Api, kinds: Sequence[Kind], namespace: str | None, select
     if not listed and isinstance(answers[0], ApiError):
         raise answers[0]
     return [workload for workload in listed if label_of(workload) and not _parent(workload)]
+
+
+def unfinished_workloads(api: Api, namespace: str | None) -> Iterator[Object]:
+    """Pods are among them, and so are suspended workloads and CronJobs, which never finish."""
+    for kind in KINDS:
+        if api_version := _served_version(api, kind):
+            listed = api.items(resource_path(api_version, kind.plural, namespace))
+            yield from (workload for workload in listed if kind.outcome(workload) is None)
+
+
+def _served_version(api: Api, kind: Kind) -> str | None:
+    """By discovery, since listing a kind that is not installed is refused to most users like any other."""
+    for api_version in kind.api_versions:
+        served = api.find(resource_path(api_version, "").rstrip("/")) or {}
+        if any(resource["name"] == kind.plural for resource in served.get("resources", ())):
+            return api_version
+    return None
 
 
 def runs_of(api: Api, workload: Object) -> list[Object]:

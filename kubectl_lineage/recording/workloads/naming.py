@@ -12,7 +12,7 @@ from kubectl_lineage.errors import LineageError
 from kubectl_lineage.kinds import KINDS, find_kind
 from kubectl_lineage.kinds.base import Kind
 from kubectl_lineage.model.objects import Object, name_of
-from kubectl_lineage.recording.workloads.finding import find_named, find_recorded, known_kind, parse_names
+from kubectl_lineage.recording.workloads.finding import find_named, find_recorded, kind_from_word, parse_names
 from kubectl_lineage.store import Store
 
 
@@ -57,7 +57,7 @@ def workloads_named(api: Api, arguments: KubectlArguments, store: Store, namespa
             namesakes = [each for each in find_recorded(api, KINDS, namespace, None) if name_of(each) == name]
             named.append(
                 NamedWorkload(
-                    None, api.namespace, name, namesakes or find_named(api, known_kind("pod"), namespace, name)
+                    None, api.namespace, name, namesakes or find_named(api, kind_from_word("pod"), namespace, name)
                 )
             )
     return named

@@ -89,7 +89,7 @@ class Notes(PodTracker):
         if self.seconds_since_end < _LAG:
             return False
         status = self.status(self._latest, self.is_deleted)
-        awaited = (each for _, each in self.attempts() if each.sends_frames and observed.exits(self._kind, each.task))
+        awaited = (each for each in self.attempts() if each.sends_frames and observed.exits(self._kind, each.task))
         has_drained = all(each.ended.is_set() for each in awaited) and not self.awaits_late_pods(status)
         return has_drained or self.seconds_since_end > observed.DRAIN_SECONDS[status]
 

@@ -7,9 +7,9 @@ import json
 
 from nacl.public import PublicKey
 
+from kubectl_lineage.kinds.labels import LAST_APPLIED
 from kubectl_lineage.manifest.masking import mask_manifest
 from kubectl_lineage.manifest.rewrite.additions import without_additions
-from kubectl_lineage.manifest.rewrite.declared import LAST_APPLIED
 from kubectl_lineage.manifest.yaml.render import block
 from kubectl_lineage.model import Origin
 from kubectl_lineage.model.objects import Object, items_at, mapping_at
