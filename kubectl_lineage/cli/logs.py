@@ -14,9 +14,9 @@ from kubectl_lineage.recording.logs import ContainerLog, find_logs, follow_logs,
 from kubectl_lineage.recording.workloads.finding import runs_of
 from kubectl_lineage.recording.workloads.naming import NamedWorkload, refuse_local_run, workloads_named
 from kubectl_lineage.store import Store
+from kubectl_lineage.views.labels import task_name
 from kubectl_lineage.views.logs import masked, print_output
 from kubectl_lineage.views.output import print_data, print_lines
-from kubectl_lineage.views.summary import task_name
 
 KUBECTL_FLAGS = GLOBAL_FLAGS
 

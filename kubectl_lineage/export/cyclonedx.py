@@ -106,7 +106,7 @@ def _material(material: Material, provenance: Provenance) -> Json:
         uri=line.uri,
         role=material.role,
         files=line.files,
-        size=line.size,
+        size=line.exact_size,
         etag=line.etag,
         dirHash=folder_digest,
         filesWithoutHash=line.unhashed or None,

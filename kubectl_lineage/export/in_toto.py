@@ -123,8 +123,8 @@ def _dependencies(stage: Stage, provenance: Provenance) -> Iterator[Json]:
 def _folders(files: Iterable[FileUse], roles: Roles, maker: str | None) -> Iterator[Json]:
     for material in folded(files, roles, _MOST_FOLDED):
         line = material.line
-        if line.uri.endswith("/"):
-            notes = {"files": line.files, "size": line.size, "madeBy": maker}
+        if line.is_folder:
+            notes = {"files": line.files, "size": line.exact_size, "madeBy": maker}
             yield _named(line.uri, present({"dirHash": material.folder_digest()}), notes)
         else:
             yield _descriptor(material.files[0], maker)

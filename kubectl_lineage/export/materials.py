@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
@@ -15,7 +15,7 @@ from kubectl_lineage.answers.graph.edges import evidence
 from kubectl_lineage.answers.provenance import Provenance, Stage
 from kubectl_lineage.model import FileUse, Package, Run
 from kubectl_lineage.model.files import to_blob
-from kubectl_lineage.model.folding import Line
+from kubectl_lineage.model.folding import Line, rollup_line
 from kubectl_lineage.model.roles import Role, Roles, is_hub_model
 from kubectl_lineage.model.tags import HeldTag
 from kubectl_lineage.views import labels
@@ -42,7 +42,7 @@ class Material(NamedTuple):
 
     def folder_digest(self) -> str | None:
         """The SHA-256 of what `sha256sum` prints for its files, in the order of their names: in-toto's dirHash."""
-        if not self.line.uri.endswith("/") or self.line.unhashed or not self.files:
+        if not self.line.is_folder or self.line.unhashed or not self.files:
             return None
         listed = sorted((to_blob(file.uri.removeprefix(self.line.uri)), str(file.sha256)) for file in self.files)
         return sha256(b"".join(b"%s  %s\n" % (digest.encode(), name) for name, digest in listed)).hexdigest()
@@ -61,7 +61,7 @@ def materials(stage: Stage, roles: Roles, most: int) -> list[Material]:
     """Files of one role and maker are folded into about `most` entries."""
     found = [it for maker, files in stage.inputs.items() for it in folded(files, roles, most, maker)]
     for rollup in stage.run.rollups():
-        line = Line(f"{rollup.uri.rstrip('/')}/", rollup.files, rollup.size, None, rollup.files, rolled_up=True)
+        line = rollup_line(rollup)._replace(unhashed=rollup.files)
         found.append(Material(line, "data", None, ()))
     return found
 
@@ -76,11 +76,12 @@ def folded(files: Iterable[FileUse], roles: Roles, most: int, maker: str | None 
     for (role, _), group in groups.items():
         uris = [file.uri for file in group]
         for line in labels.folded(group, most):
-            if line.uri.endswith("/"):
+            if line.is_folder:
                 # "0" follows "/", so every name below the folder sorts before it.
                 held = group[bisect_left(uris, line.uri) : bisect_left(uris, f"{line.uri[:-1]}0")]
             else:
-                held = [file for file in group if (file.uri, file.sha256) == (line.uri, line.sha256)]
+                namesakes = group[bisect_left(uris, line.uri) : bisect_right(uris, line.uri)]
+                held = [file for file in namesakes if file.sha256 == line.sha256]
             yield Material(line, role, maker, held)
 
 

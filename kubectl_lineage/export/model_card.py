@@ -88,9 +88,9 @@ def _facts(stage: Stage, used: Sequence[Material]) -> Iterator[str]:
 def _material(material: Material) -> str:
     line = material.line
     facts = [_code(line.uri)]
-    if line.uri.endswith("/"):
+    if line.is_folder:
         facts.append(text.count(line.files, "file"))
-    facts.append(text.size(line.size))
+    facts.append(labels.line_size(line))
     if line.sha256 or line.etag:
         facts.append(_code(f"sha256:{line.sha256}" if line.sha256 else f"ETag {line.etag}"))
     elif line.rolled_up:

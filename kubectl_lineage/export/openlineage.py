@@ -10,13 +10,12 @@ from datetime import datetime, timezone
 from typing import Any
 
 from kubectl_lineage import __version__
+from kubectl_lineage.export.materials import Json
 from kubectl_lineage.model import FileUse, Run
 from kubectl_lineage.model.files import distinct
 from kubectl_lineage.model.roles import Roles
 from kubectl_lineage.views import labels
 from kubectl_lineage.views.text import printable
-
-Json = dict[str, Any]
 
 _PRODUCER = f"pkg:generic/kubectl-lineage@{__version__}"
 _SPEC = "https://openlineage.io/spec"
@@ -50,7 +49,13 @@ def events(run: Run, moment: int, roles: Roles, environment: Mapping[str, str]) 
         "facets": _facets(jobType=job_type, sourceCodeLocation=source),
     }
     run_id = str(uuid.uuid5(uuid.NAMESPACE_URL, f"urn:kubectl-lineage:run:{run.id}"))
-    inputs = distinct(use for task in run.tasks for use in task.inputs)
+    code: list[FileUse] = []
+    data: list[FileUse] = []
+    for use in distinct(use for task in run.tasks for use in task.inputs):
+        if roles.of(use) == "code":
+            code.append(use)
+        else:
+            data.append(use)
 
     def event(kind: str, at: int, facets: Json, inputs: Iterable[Json] = (), outputs: Iterable[Json] = ()) -> Json:
         return {
@@ -69,8 +74,8 @@ def events(run: Run, moment: int, roles: Roles, environment: Mapping[str, str]) 
         event(
             _ENDINGS.get(run.status, "OTHER"),
             run.finished or moment,
-            _run_facets(run, [use for use in inputs if roles.of(use) == "code"]),
-            [*_datasets([use for use in inputs if roles.of(use) != "code"], "input"), *_rolled_up(run)],
+            _run_facets(run, code),
+            [*_datasets(data, "input"), *_rolled_up(run)],
             _datasets(run.last_outputs(), "output"),
         ),
     ]
@@ -114,16 +119,18 @@ def _run_facets(run: Run, code: list[FileUse]) -> Json:
 
 
 def _datasets(uses: list[FileUse], side: str) -> Iterator[Json]:
-    lines = labels.folded(uses, _MOST_DATASETS)
+    folders = [line for line in labels.folded(uses, _MOST_DATASETS) if line.is_folder]
     groups = defaultdict(list)
     for use in uses:
-        groups[labels.folder_of(use, lines) or use.uri].append(use)
+        groups[labels.folder_of(use, folders) or use.uri].append(use)
     for uri, files in groups.items():
         first = files[0]
         alone = len(files) == 1 and first.uri == uri
         mount = alone and first.path and not uri.startswith("file:") and printable(first.path)
         version = alone and (first.sha256 or first.version_id or first.etag)
-        statistics = {"size": sum(use.size or 0 for use in files), "fileCount": len(files)}
+        statistics = {"fileCount": len(files)}
+        if all(use.size is not None for use in files):
+            statistics["size"] = sum(use.size or 0 for use in files)
         facets = _facets(
             version=version and {"datasetVersion": version},
             datasetType={"datasetType": "FILE"},

@@ -20,10 +20,8 @@ def post(events: list[dict[str, Any]], url: str) -> str:
     address = f"{base.rstrip('/').removesuffix(f'/{endpoint}')}/{endpoint}{mark}{query}"
     key = os.environ.get("OPENLINEAGE_API_KEY", "").strip()
     headers = {"Authorization": f"Bearer {key}"} if key else {}
-    shown, hint = (
-        mask_text(address),
-        "Check the URL, OPENLINEAGE_ENDPOINT and OPENLINEAGE_API_KEY. Posting again is safe.",
-    )
+    shown = mask_text(address)
+    hint = "Check the URL, OPENLINEAGE_ENDPOINT and OPENLINEAGE_API_KEY. Posting again is safe."
     for event in events:
         try:
             # A redirect would turn the POST into a GET, whose success would mean nothing.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
@@ -10,35 +11,39 @@ from kubectl_lineage.model import SIDES, Run
 from kubectl_lineage.store.store import Files
 from kubectl_lineage.views.text import printable, timestamp
 
+_FORMULA = re.compile(r" *[=+@-]")
 _TASK_COLUMNS = ["run", "task", "pod", "container", "rank", "attempt"]
 _FILE_COLUMNS = ["direction", "uri", "path", "sha256", "size", "modified", "endpoint", "etag", "version_id", "note"]
 
 
 def write_csv(runs: Iterable[tuple[Run, Files]], output: TextIO) -> None:
-    writer = csv.DictWriter(output, _TASK_COLUMNS + _FILE_COLUMNS, lineterminator="\n")
-    writer.writeheader()
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(_TASK_COLUMNS + _FILE_COLUMNS)
     for run, files in runs:
-        writer.writerows({column: _cell(value) for column, value in row.items()} for row in _rows(run, files))
+        writer.writerows(_rows(run, files))
 
 
-def _rows(run: Run, files: Files) -> Iterator[dict[str, object]]:
+def _rows(run: Run, files: Files) -> Iterator[list[str]]:
     for task in run.tasks:
-        values: list[object] = [run.id, task.id, task.pod, task.container, task.rank, task.attempt]
-        who: dict[str, object] = dict(zip(_TASK_COLUMNS, values, strict=True))
+        who = _cells(run.id, task.id, task.pod, task.container, task.rank, task.attempt)
         for side in SIDES:
             for use in files(task, side):
-                values = [side.removesuffix("s"), use.uri, use.path, use.sha256, use.size, timestamp(use.modified)]
-                values += [use.endpoint, use.etag, use.version_id, use.unhashed]
-                yield who | dict(zip(_FILE_COLUMNS, values, strict=True))
+                version = use.sha256, use.size, timestamp(use.modified), use.endpoint, use.etag, use.version_id
+                yield who + _cells(side.removesuffix("s"), use.uri, use.path, *version, use.unhashed)
         for rollups, what in ((task.rollups, "inputs"), (task.output_rollups, "outputs")):
             for rollup in rollups:
                 folder = {"direction": "rollup", "uri": rollup.uri, "path": rollup.path, "size": rollup.size}
-                yield who | folder | {"note": f"{rollup.files} {what}, not listed"}
+                yield who + _sparse(_FILE_COLUMNS, **folder, note=f"{rollup.files} {what}, not listed")
     for gap in run.gaps:
-        yield {"run": run.id, "task": gap.task, "direction": "gap", "note": f"{gap.reason}: {gap.message}"}
+        who = _sparse(_TASK_COLUMNS, run=run.id, task=gap.task)
+        yield who + _sparse(_FILE_COLUMNS, direction="gap", note=f"{gap.reason}: {gap.message}")
 
 
-def _cell(value: object) -> str:
+def _sparse(columns: list[str], **values: object) -> list[str]:
+    return _cells(*map(values.get, columns))
+
+
+def _cells(*values: object) -> list[str]:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe leads it."""
-    text = "" if value is None else printable(str(value))
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    texts = ["" if value is None else printable(str(value)) for value in values]
+    return [f"'{text}" if text and _FORMULA.match(text) else text for text in texts]

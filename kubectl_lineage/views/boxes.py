@@ -9,7 +9,7 @@ from kubectl_lineage.answers.graph.drawing import DrawnRun
 from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.batches import distinct_uses
 from kubectl_lineage.model.files import distinct, scratch_copies
-from kubectl_lineage.model.folding import Line, shorten
+from kubectl_lineage.model.folding import Line, rollup_line, shorten
 from kubectl_lineage.model.roles import Roles
 from kubectl_lineage.views import labels
 
@@ -37,12 +37,11 @@ def raw_inputs(reads: list[FileUse], roles: Roles) -> Iterator[tuple[str, list[F
 
 
 def rolled_up_inputs(run: DrawnRun) -> list[Line]:
-    lines = [Line(f"{it.uri.rstrip('/')}/", it.files, it.size, rolled_up=True) for it in run.record.rollups()]
-    return shorten(lines, MOST_BOXES) if lines else []
+    return shorten(map(rollup_line, run.record.rollups()), MOST_BOXES)
 
 
 def _folded(files: list[FileUse]) -> list[list[FileUse]]:
-    folders = [line for line in labels.folded(files, MOST_BOXES) if line.uri.endswith("/")]
+    folders = [line for line in labels.folded(files, MOST_BOXES) if line.is_folder]
     groups: dict[object, list[FileUse]] = defaultdict(list)
     for file in files:
         groups[labels.folder_of(file, folders) or file.version].append(file)

@@ -31,7 +31,7 @@ def judgement_lines(judgement: Judgement, folds: bool) -> list[str]:
     accepted = [f"{_where(it)}{it.gap}: {it.message}" for it in judgement.accepted]
     for title, told in (("Accepted gaps:", accepted), ("Notes:", judgement.notes)):
         if told:
-            lines += [*labels.section(title, labels.capped(told, 8 if folds else None))[1:], ""]
+            lines += [title, *labels.indented(labels.capped(told, 8 if folds else None)), ""]
     among = f"{count(len(judgement.runs), 'run')} in its ancestry"
     if judgement.violations:
         return [*lines, f"Failed: {judgement.target} has {count(len(judgement.violations), 'violation')} ({among})."]
@@ -51,14 +51,14 @@ def _violation_lines(violation: Violation, folds: bool) -> Iterator[str]:
         steps.append(f"tag: {tag_label(HeldTag(violation.tag, False))}")
     if violation.gap:
         steps.append(f"To accept this: --accept-gap {violation.gap}")
-    yield from (f"  {line}" for line in steps)
+    yield from labels.indented(steps)
 
 
 def _step_line(step: Step, is_first: bool) -> str:
     run = f"{step.run.reference} {step.run.id}"
     if not step.made:
         return run
-    proof = f" ({labels.EVIDENCE[step.by]})" if step.by not in (None, "hash") and step.by else ""
+    proof = f" ({labels.EVIDENCE[step.by]})" if step.by and step.by != "hash" else ""
     verb = "copied" if step.is_copy else "made"
     return f"{'' if is_first else 'which read '}{_file_label(step.made)}, {verb} by {run}{proof}"
 
@@ -69,7 +69,10 @@ def _file_label(file: FileUse) -> str:
 
 
 def _where(violation: Violation) -> str:
-    return "".join(f"{step.run.reference} {step.run.id}: " for step in violation.path[-1:])
+    if not violation.path:
+        return ""
+    run = violation.path[-1].run
+    return f"{run.reference} {run.id}: "
 
 
 def judgement_data(judgement: Judgement) -> Data:

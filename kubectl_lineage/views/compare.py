@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import starmap, zip_longest
+from itertools import starmap
+from os.path import commonprefix
 
 from kubectl_lineage.answers.compare.comparison import ContentComparison, RunComparison
 from kubectl_lineage.answers.compare.difference import CATEGORIES, Difference, sameness
@@ -71,9 +72,10 @@ def content_data(content: ContentComparison) -> Data:
 
 def difference_data(difference: Difference, roles: Roles) -> Data:
     a, b = (file_data(side, roles) if isinstance(side, FileUse) else side for side in (difference.a, difference.b))
-    named = {name: getattr(difference, name) for name in ("category", "name", "state")}
     return {
-        **named,
+        "category": difference.category,
+        "name": difference.name,
+        "state": difference.state,
         "a": a,
         "b": b,
         "note": difference.note or None,
@@ -94,11 +96,9 @@ def cause_label(difference: Difference) -> str:
     a, b = _values(difference)
     if difference.file:
         return f"{subject}: {a} → {b}, in {labels.short_uri(difference.file)}"
-    return (
-        f"{subject} changed from {a} to {b}"
-        if state == "changed"
-        else f"{subject} {state} ({b if difference.b else a})"
-    )
+    if state == "changed":
+        return f"{subject} changed from {a} to {b}"
+    return f"{subject} {state} ({b if difference.b else a})"
 
 
 def _both_runs(comparison: RunComparison) -> list[str]:
@@ -146,7 +146,7 @@ def _headline(top: RunComparison) -> str:
 def _verdicts(comparison: RunComparison) -> Iterator[str]:
     for verdict in ("different", "unknown", "same"):
         if names := [name for name in (*CATEGORIES, "outputs") if comparison.verdict(name) == verdict]:
-            yield f"{f'{verdict.capitalize()}:':11}{', '.join(names)}"
+            yield f"{verdict.capitalize()}:".ljust(11) + ", ".join(names)
 
 
 def _table(comparison: RunComparison, folds: bool, known_only: bool = False) -> list[str]:
@@ -193,6 +193,8 @@ def _folder_row(folder: str, group: list[Difference]) -> list[str]:
 
 def _renamed(a: str, b: str) -> str:
     """As git shows it: data/{v1 => v2}/train.csv."""
+    if a == b:
+        return labels.short_uri(a)
     old, new = labels.short_uri(a).split("/"), labels.short_uri(b).split("/")
     start: list[str] = []
     end: list[str] = []
@@ -202,7 +204,7 @@ def _renamed(a: str, b: str) -> str:
     while old[1:] and new[1:] and old[-1] == new[-1]:
         end.insert(0, old.pop())
         del new[-1]
-    return "/".join([*start, old[0] if a == b else "{" + " => ".join(map("/".join, (old, new))) + "}", *end])
+    return "/".join([*start, "{" + "/".join(old) + " => " + "/".join(new) + "}", *end])
 
 
 def _row(difference: Difference) -> list[str]:
@@ -218,7 +220,7 @@ def _row(difference: Difference) -> list[str]:
 def _values(difference: Difference) -> list[str]:
     """A long value is cut down to where the two part."""
     a, b = (labels.version_label(it) if isinstance(it, FileUse) else it for it in (difference.a, difference.b))
-    alike = next((at for at, pair in enumerate(zip_longest(a or "", b or "")) if pair[0] != pair[1]), 0)
+    alike = len(commonprefix([a or "", b or ""])) if a != b else 0  # noqa: RUF071
     start = max(alike - 20, 0) if max(len(a or ""), len(b or "")) > _LONGEST_VALUE else 0
     return [_excerpt(a, start), _excerpt(b, start)]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kubectl_lineage.model import Checkout, Connection, Hardware, Package, Run, Task
@@ -11,6 +11,7 @@ from kubectl_lineage.views.text import count, size, table
 # Those that most often decide a result. The rest are counted.
 _LEADING = """python torch jax tensorflow keras transformers peft trl diffusers lightning pytorch-lightning deepspeed
     xgboost lightgbm scikit-learn ray datasets polars duckdb pandas numpy"""
+_WORDS_OF_PROGRESS = ("runtime", "second", "step", "epoch", "flos", "learning_rate", "grad_norm")
 _MOST_PACKAGES, _MOST_METRICS = 5, 8
 
 
@@ -95,12 +96,11 @@ def number(value: float | None) -> str | None:
 def leading_metrics(names: Iterable[str], most: int | None = _MOST_METRICS) -> list[str]:
     """How good a model is comes before how long it took."""
 
-    def is_aside(name: str) -> bool:
-        return any(
-            word in name for word in ("runtime", "second", "step", "epoch", "flos", "learning_rate", "grad_norm")
-        )
+    def rank(name: str) -> tuple[bool, bool, str]:
+        is_nested = "." in name or "/" in name
+        return any(word in name for word in _WORDS_OF_PROGRESS), is_nested, name
 
-    return sorted(names, key=lambda name: (is_aside(name), "." in name or "/" in name, name))[:most]
+    return sorted(names, key=rank)[:most]
 
 
 def metrics_label(metrics: Mapping[str, float]) -> str:
@@ -109,12 +109,12 @@ def metrics_label(metrics: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {number(metrics[name])}" for name in shown) + (f" and {rest:,} more" if rest else "")
 
 
-def connection_table(connections: Iterable[Connection]) -> Iterator[str]:
+def connection_table(connections: Iterable[Connection]) -> list[str]:
     rows = [
         [f"from {it.peer}" if it.inbound else it.peer, size(it.received), size(it.sent), _explanation(it)]
         for it in connections
     ]
-    yield from table(["PEER", "RECEIVED", "SENT", "EXPLAINED AS"], rows) if rows else ()
+    return table(["PEER", "RECEIVED", "SENT", "EXPLAINED AS"], rows) if rows else []
 
 
 def _explanation(connection: Connection) -> str:

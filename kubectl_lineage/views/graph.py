@@ -166,10 +166,12 @@ class _Builder:
                     self.parts[folder.id, node.id][self.task_places[row.id, task.id]].add(0)
 
     def _add_folded_inputs(self, run: DrawnRun) -> None:
-        for line in shorten(run.folded_inputs, boxes.MOST_BOXES) if run.folded_inputs else ():
+        for line in shorten(run.folded_inputs, boxes.MOST_BOXES):
             if line.uri.endswith("/"):
-                detail = f"{text.count(line.files, 'file')}, {text.size(line.size)}"
-                box = self._add(Box(printable(line.uri), detail, "data", uri=line.uri, unlisted=line.files))
+                detail = f"{text.count(line.files, 'file')}, {labels.line_size(line)}"
+                box = self._add(
+                    Box(printable(labels.short_uri(line.uri)), detail, "data", uri=line.uri, unlisted=line.files)
+                )
             else:
                 self._add_files("data", [labels.file_of(line)])
                 box = self.nodes[-1]
@@ -219,8 +221,8 @@ def _stack(kind: str, files: list[FileUse], writer: DrawnRun | None) -> Box:
     outputs = writer.outputs if writer else ()
     folder = next((line.uri for line in outputs if line.uri.endswith("/") and folder.startswith(line.uri)), folder)
     written = sum(line.files for line in outputs if line.uri.startswith(folder))
-    number = f"{len(files):,} of {written:,} files" if written > len(files) else text.count(len(files), "file")
     is_one_folder = folder.count("/") > 2
     label = printable(labels.short_uri(folder)) if is_one_folder else kind
-    size = text.size(sum(file.size or 0 for file in files))
-    return Box(label, f"{number}, {size}", uri=folder if is_one_folder else "")
+    return Box(
+        label, f"{labels.some_files(len(files), written)}, {labels.size_of(files)}", uri=folder if is_one_folder else ""
+    )

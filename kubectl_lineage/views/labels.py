@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
-from kubectl_lineage.answers.graph.edges import Evidence
 from kubectl_lineage.model import FileUse, Origin, Task
 from kubectl_lineage.model.files import distinct
 from kubectl_lineage.model.folding import Line, fold
+from kubectl_lineage.model.roles import DATASET_CACHE
 from kubectl_lineage.model.summaries import RunGap, RunSummary
 from kubectl_lineage.views import text
-from kubectl_lineage.views.summary import abridged, task_name
+
+if TYPE_CHECKING:
+    from kubectl_lineage.answers.graph.edges import Evidence
 
 HASH_DIGITS = 12
 _LONGEST_COMMAND = 76
@@ -28,26 +33,38 @@ EVIDENCE: dict[Evidence, str] = {
 
 
 def short_uri(uri: str) -> str:
-    return abridged(uri[len("file://") :] if uri.startswith("file:///") else uri)
+    """A file by its plain path. A revision on the hub, and the hashes in a cache's folders, are cut short."""
+    if uri.startswith("hf://"):
+        return re.sub(r"(@[0-9a-f]{12})[0-9a-f]{28}", r"\1", uri, count=1)
+    if uri.startswith("file:///"):
+        uri = uri.removeprefix("file://")
+    return re.sub(DATASET_CACHE, lambda folders: f"/{folders[0].split('/')[1]}/.../", uri)
 
 
 def folded(uses: Iterable[FileUse], most: int) -> list[Line]:
     """A folder that holds several versions of one file counts each."""
-    return fold(
-        sorted(((use.uri, use.size, use.sha256, use.etag) for use in distinct(uses)), key=lambda row: row[0]), most
-    )
-
-
-def holds(line: Line, use: FileUse) -> bool:
-    return use.uri.startswith(line.uri) if line.uri.endswith("/") else use.uri == line.uri
+    files = sorted(distinct(uses), key=attrgetter("uri"))
+    return fold(map(attrgetter("uri", "size", "sha256", "etag"), files), most)
 
 
 def folder_of(use: FileUse, lines: Sequence[Line]) -> str | None:
     """The folded directory that holds the file, if it has no line of its own."""
     for line in lines:
-        if line.uri.endswith("/") and use.uri.startswith(line.uri):
+        if use.uri.startswith(line.uri) and line.is_folder:
             return line.uri
     return None
+
+
+def line_size(line: Line) -> str:
+    return text.total_size(line.size, line.unsized)
+
+
+def size_of(files: Sequence[FileUse]) -> str:
+    return text.total_size(sum(file.size or 0 for file in files), sum(file.size is None for file in files))
+
+
+def some_files(number: int, among: int = 0) -> str:
+    return f"{number:,} of {among:,} files" if among > number else text.count(number, "file")
 
 
 def described(uses: Iterable[FileUse], most: int) -> dict[Line, str]:
@@ -58,9 +75,8 @@ def described(uses: Iterable[FileUse], most: int) -> dict[Line, str]:
 
 def line_label(line: Line, file: FileUse | None = None, among: int = 0) -> str:
     """The file itself knows more than its line does. `among` counts a folder's files on all lines."""
-    if line.uri.endswith("/"):
-        files = f"{line.files:,} of {among:,} files" if among > line.files else text.count(line.files, "file")
-        label = f"{short_uri(line.uri)}  {files}, {text.size(line.size)}"
+    if line.is_folder:
+        label = f"{short_uri(line.uri)}  {some_files(line.files, among)}, {line_size(line)}"
         return f"{label}, {line.unhashed:,} without a hash" if line.unhashed else label
     if not file or file.sha256 != line.sha256:
         file = file_of(line)
@@ -68,7 +84,7 @@ def line_label(line: Line, file: FileUse | None = None, among: int = 0) -> str:
 
 
 def file_of(line: Line) -> FileUse:
-    return FileUse(line.uri, None, line.sha256, line.size, etag=line.etag)
+    return FileUse(line.uri, None, line.sha256, line.exact_size, etag=line.etag)
 
 
 def version_label(use: FileUse) -> str:
@@ -87,8 +103,17 @@ def run_label(row: RunSummary) -> str:
     return f"{row.reference}  {row.id}  {run_state(row)}  {text.age(row.moment)} ago"
 
 
+def task_name(task: Task) -> str:
+    name = "/".join(filter(None, (task.pod or task.pod_uid, task.container)))
+    return f"{name} (attempt {task.attempt})" if task.attempt else name
+
+
 def task_label(task: Task) -> str:
     return f"{task.name} on {task.pod}" if task.name else task_name(task)
+
+
+def full_image(task: Task) -> str:
+    return " ".join(filter(None, (task.image, task.image_hash)))
 
 
 def image_labels(tasks: Iterable[Task]) -> list[str]:
@@ -100,13 +125,25 @@ def image_labels(tasks: Iterable[Task]) -> list[str]:
 
 def command_label(tasks: Iterable[Task]) -> str | None:
     """The first that is known. A long one keeps its program, its script and as many options as fit."""
-    command = " ".join(next((task.command for task in tasks if task.command), [])).split()
-    if len(" ".join(command)) <= _LONGEST_COMMAND:
-        return " ".join(command) or None
-    scripts = [at for at, word in enumerate(command) if _SCRIPT.fullmatch(word) or command[at - 1] == "-m"]
-    start = max(scripts[:1] + [at for at in scripts if command[at - 1][:2] != "--" or "=" in command[at - 1]] or [1])
-    shown = " ".join([command[0][-_LONGEST_COMMAND // 3 :], *(["..."] if start > 1 else []), *command[start:]])
-    return shown if len(shown) <= _LONGEST_COMMAND else f"{shown[: _LONGEST_COMMAND - 3].rsplit(' ', 1)[0]} ..."
+    words = " ".join(next((task.command for task in tasks if task.command), [])).split()
+    if len(" ".join(words)) <= _LONGEST_COMMAND:
+        return " ".join(words) or None
+    program, start = words[0][-_LONGEST_COMMAND // 3 :], _script_position(words)
+    lead = [program, "..."] if start > 1 else [program]
+    shown = " ".join(lead + words[start:])
+    if len(shown) <= _LONGEST_COMMAND:
+        return shown
+    return f"{shown[: _LONGEST_COMMAND - 3].rsplit(' ', 1)[0]} ..."
+
+
+def _script_position(words: Sequence[str]) -> int:
+    """Launchers are scripts too, so the last is meant, unless that is the value of an option."""
+    position = None
+    for at, (before, word) in enumerate(pairwise(words), 1):
+        is_value = before.startswith("--") and "=" not in before
+        if (before == "-m" or _SCRIPT.fullmatch(word)) and (position is None or not is_value):
+            position = at
+    return position or 1
 
 
 def commit_label(origin: Origin) -> str | None:
@@ -135,8 +172,12 @@ def capped(lines: Sequence[str], most: int | None) -> list[str]:
     return [*lines[:most], f"... and {len(lines) - most:,} more"]
 
 
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
 def section(title: str, lines: Sequence[str]) -> list[str]:
-    return ["", title, *(f"  {line}" for line in lines)] if lines else []
+    return ["", title, *indented(lines)] if lines else []
 
 
 def safe(lines: Iterable[str]) -> list[str]:

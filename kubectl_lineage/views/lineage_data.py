@@ -74,11 +74,9 @@ def file_table(lineage: Lineage, only: Collection[Role]) -> list[str]:
         )
     if not rows:
         return [f"No {' or '.join(only)} file is {'downstream' if lineage.down else 'upstream'}."]
-    return (
-        text.table(header, rows)
-        if any(row[-1] for row in rows)
-        else text.table(header[:-1], (row[:-1] for row in rows))
-    )
+    if any(tags for *_, tags in rows):
+        return text.table(header, rows)
+    return text.table(header[:-1], (row[:-1] for row in rows))
 
 
 def possible_model_lines(lineage: Lineage, only: Collection[Role]) -> list[str]:

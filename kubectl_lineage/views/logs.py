@@ -13,6 +13,7 @@ from pod_shim.redaction import mask_text
 
 # Colours and carriage returns stay. Other controls could rewrite the screen or the clipboard.
 _CONTROL = re.compile(r"\x1b(?!\[[0-9;]*m)|[\x00-\x08\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f-\x9f\udc80-\udcff]")
+_LINE_WITHIN = re.compile(r"\n(?!\Z)")
 _WRITING = threading.Lock()
 
 
@@ -30,7 +31,9 @@ def print_output(log: ContainerLog, pieces: Iterable[bytes], with_prefix: bool) 
         if is_terminal:
             text = _CONTROL.sub(lambda control: printable(control[0]), text)
         if prefix:
-            text = prefix * at_line_start + text[:-1].replace("\n", f"\n{prefix}") + text[-1]
+            text = _LINE_WITHIN.sub(lambda _: f"\n{prefix}", text)
+            if at_line_start:
+                text = prefix + text
         at_line_start = text.endswith("\n")
         _write(text)
     if prefix and not at_line_start:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kubectl_lineage.answers.tags.holders import Tagging
 from kubectl_lineage.errors import LineageError
@@ -12,7 +12,7 @@ from kubectl_lineage.model.summaries import RunSummary
 from kubectl_lineage.views.facts import leading_metrics, number
 from kubectl_lineage.views.record import Data, gap_data, summary_data
 from kubectl_lineage.views.tags import short_labels
-from kubectl_lineage.views.text import age, count, duration, size, table
+from kubectl_lineage.views.text import age, count, seconds_between, size, table, took
 
 _HEADER = ("NAME", "ID", "NAMESPACE", "STATUS", "RECORD", "INPUTS", "OUTPUTS", "AGE")
 _WIDE_HEADER = ("TASKS", "READ", "WRITTEN", "DURATION", "COMMIT", "CLUSTER")
@@ -46,18 +46,20 @@ def runs_table(
     tags: Tagging | None = None,
 ) -> list[str]:
     header, rows = list(_HEADER), [_cells(run) for run in runs]
+
+    def add(names: Sequence[str], cells: Callable[[RunSummary], Sequence[object]]) -> None:
+        header.extend(names)
+        for row, run in zip(rows, runs, strict=True):
+            row.extend(cells(run))
+
     if metric:
-        header.append(metric.upper())
-        rows = [[*row, number(run.metrics.get(metric))] for row, run in zip(rows, runs, strict=True)]
+        add([metric.upper()], lambda run: [number(run.metrics.get(metric))])
     if wide:
-        header += _WIDE_HEADER
-        rows = [[*row, *_wide_cells(run)] for row, run in zip(rows, runs, strict=True)]
+        add(_WIDE_HEADER, _wide_cells)
     if labels:
-        header.append("LABELS")
-        rows = [[*row, _labels(run)] for row, run in zip(rows, runs, strict=True)]
+        add(["LABELS"], lambda run: [_labels(run)])
     if tags is not None:
-        header.append("TAGS")
-        rows = [[*row, short_labels(tags.of_run(run.id))] for row, run in zip(rows, runs, strict=True)]
+        add(["TAGS"], lambda run: [short_labels(tags.of_run(run.id))])
     return table(header if headers else None, rows)
 
 
@@ -66,7 +68,7 @@ def run_item(run: RunSummary, gaps: Sequence[Gap]) -> Data:
         "labels": dict(run.labels),
         "metrics": dict(run.metrics),
         "gaps": list(map(gap_data, gaps)),
-        "durationSeconds": (run.finished - run.started) / 1e9 if run.started and run.finished else None,
+        "durationSeconds": seconds_between(run.started, run.finished),
         "taskCount": run.tasks,
         "inputCount": run.inputs,
         "inputBytes": run.input_bytes,
@@ -106,9 +108,9 @@ def _field(field: str) -> tuple[str, str]:
     return section, key
 
 
-def _naturally(text: str) -> list[object]:
+def _naturally(text: str) -> str:
     """So that trial-2 comes before trial-10."""
-    return [int(part) if position % 2 else part for position, part in enumerate(re.split(r"([0-9]{1,18})", text))]
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text)
 
 
 def _cells(run: RunSummary) -> list[object]:
@@ -119,8 +121,14 @@ def _cells(run: RunSummary) -> list[object]:
 
 
 def _wide_cells(run: RunSummary) -> list[object]:
-    took = duration(run.finished - run.started) if run.started and run.finished else None
-    return [run.tasks, size(run.input_bytes), size(run.output_bytes), took, (run.git_commit or "")[:12], run.cluster]
+    return [
+        run.tasks,
+        size(run.input_bytes),
+        size(run.output_bytes),
+        took(run.started, run.finished),
+        (run.git_commit or "")[:12],
+        run.cluster,
+    ]
 
 
 def _labels(run: RunSummary) -> str:

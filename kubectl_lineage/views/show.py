@@ -3,46 +3,39 @@
 from __future__ import annotations
 
 import shlex
-from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
 from kubectl_lineage.answers.details import RunDetails
-from kubectl_lineage.model import SIDES, FileUse, Run, Side, Task
+from kubectl_lineage.model import SIDES, FileUse, Run
 from kubectl_lineage.views import facts
-from kubectl_lineage.views.summary import (
-    completeness,
-    file_section,
-    gap_section,
-    indented,
-    task_name,
-    workload_name,
-)
+from kubectl_lineage.views.labels import full_image, indented, section, task_name
+from kubectl_lineage.views.summary import completeness, file_section, gap_section, workload_name
 from kubectl_lineage.views.tags import tag_label
-from kubectl_lineage.views.text import age, count, duration, printable, size, table, timestamp
+from kubectl_lineage.views.text import age, count, printable, size, table, timestamp, took
 
 _MAX_TASKS = 20
 _MAX_LINES = 40
 _PAGE = 1000  # Rows that are aligned with each other, so that a long list needs little memory.
+_FILE_HEADER = ("URI", "SIZE", "SHA256", "PATH", "NOTES")
+_TITLES = {"inputs": "Inputs", "outputs": "Outputs", "superseded": "Superseded outputs"}
 
 
 def describe(details: RunDetails, wide: bool) -> Iterator[str]:
     """`wide` lists every task and file. Otherwise the record need not have its Ray tasks."""
     run, overview = details.record, details.overview
     yield from table(None, [(f"{name}:", value) for name, value in _facts(run) if value])
-    if held := details.tags.of_run(run.id):
-        yield from _section("Tags:", [printable(tag_label(each)) for each in held])
+    yield from section("Tags:", [printable(tag_label(held)) for held in details.tags.of_run(run.id)])
     if run.tasks and (wide or not run.workload.is_local):
-        yield from ["", "Tasks:", *indented(_task_table(details, wide))]
+        yield from section("Tasks:", _task_table(details, wide))
     if wide:
         yield from _every_file(details)
     else:
         for side in SIDES:
             if overview.superseded or side != "superseded":
                 yield from ["", *file_section(overview, side, _MAX_LINES)]
-    unexplained = dict.fromkeys(it for task in run.tasks for it in task.connections or () if not it.is_explained)
-    if unexplained and not wide:
-        yield from ["", "Unexplained connections:", *indented([*facts.connection_table([*unexplained][:_MAX_TASKS])])]
+        unexplained = dict.fromkeys(it for task in run.tasks for it in task.connections or () if not it.is_explained)
+        yield from section("Unexplained connections:", facts.connection_table(list(unexplained)[:_MAX_TASKS]))
     if run.gaps:
         yield from ["", *gap_section(run, len(run.gaps) if wide else _MAX_TASKS)]
 
@@ -57,13 +50,13 @@ def _facts(run: Run) -> Iterator[tuple[str, object]]:
     yield "Status", f"{run.status} (exit code {exit_code})" if exit_code else run.status
     yield "Record", completeness(run)
     yield "Started", run.started and f"{timestamp(run.started)} ({age(run.started)} ago)"
-    yield "Duration", run.started and run.finished and duration(run.finished - run.started)
+    yield "Duration", took(run.started, run.finished)
     yield "Command", shlex.join(origin.command)
     yield "User", origin.user
     yield "Git", f"{origin.git_commit} (with uncommitted changes)" if origin.git_dirty else origin.git_commit
     for checkout in facts.own_checkouts(run)[:_MAX_TASKS]:
         yield "Checkout", facts.checkout_label(checkout)
-    for image in list(dict.fromkeys(map(_image, run.tasks)))[:_MAX_TASKS]:
+    for image in list(dict.fromkeys(map(full_image, run.tasks)))[:_MAX_TASKS]:
         yield "Image", image
     yield "Packages", facts.packages_label(run.packages())
     for label in list(dict.fromkeys(facts.hardware_label(it.hardware) for it in run.tasks if it.hardware))[:_MAX_TASKS]:
@@ -72,10 +65,6 @@ def _facts(run: Run) -> Iterator[tuple[str, object]]:
     yield "Metrics", facts.metrics_label(run.metrics)
     for link in run.links[:_MAX_TASKS]:
         yield "Tracker", f"{link.tracker} {link.url or link.id}"
-
-
-def _image(task: Task) -> str:
-    return " ".join(filter(None, (task.image, task.image_hash)))
 
 
 def _task_table(details: RunDetails, wide: bool) -> list[str]:
@@ -97,7 +86,7 @@ def _task_table(details: RunDetails, wide: bool) -> list[str]:
             "RAY TASKS": totals[task.id].ray_tasks or None,
             "INPUTS": _total(totals[task.id].inputs, totals[task.id].input_bytes),
             "OUTPUTS": _total(totals[task.id].outputs, totals[task.id].output_bytes),
-            "DURATION": duration(task.finished - task.started) if task.started and task.finished else None,
+            "DURATION": took(task.started, task.finished),
             **{name.upper(): facts.number(task.metrics.get(name)) for name in of_trials},
             "NODE": task.node if wide else None,
             "COMMAND": shlex.join(task.command) if wide else None,
@@ -105,8 +94,7 @@ def _task_table(details: RunDetails, wide: bool) -> list[str]:
         for task in containers
         if task.id in chosen
     ]
-    filled = Counter(name for row in rows for name, cell in row.items() if cell not in (None, ""))
-    header = [name for name in rows[0] if filled[name] or name == "EXIT"]
+    header = [name for name in rows[0] if name == "EXIT" or any(row[name] not in (None, "") for row in rows)]
     lines = table(header, ([row[name] for name in header] for row in rows))
     if hidden := len(containers) - len(rows):
         lines.append(f"and {count(hidden, 'more task')}; -o wide lists all")
@@ -119,32 +107,26 @@ def _total(files: int, byte_count: int) -> str:
 
 def _every_file(details: RunDetails) -> Iterator[str]:
     for task in details.record.tasks:
-        name = task_name(task) + (f", Ray task {task.name or task.id.rpartition(':')[2]}" if task.parent else "")
+        name = task_name(task)
+        if task.parent:
+            name += f", Ray task {task.name or task.id.rpartition(':')[2]}"
+        name = printable(name)
         for side in SIDES:
             rows = map(_file_row, details.files(task, side))
-            header = ["URI", "SIZE", "SHA256", "PATH", "NOTES"]
             if page := list(islice(rows, _PAGE)):
-                yield from ["", _title(side, name), *indented(table(header, page))]
+                yield from section(f"{_TITLES[side]} of {name}:", table(_FILE_HEADER, page))
             while page := list(islice(rows, _PAGE)):
-                yield from indented(table(header, page)[1:])
-        yield from _section(f"Connections of {name}:", [*facts.connection_table(task.connections or ())])
-        yield from _section(f"Packages of {name}:", [printable(facts.package_label(it)) for it in task.packages or ()])
-        yield from _section(
-            f"Metrics of {name}:", table(None, ((it, facts.number(task.metrics[it])) for it in task.metrics))
-        )
+                yield from indented(table(_FILE_HEADER, page)[1:])
+        packages = [printable(facts.package_label(package)) for package in task.packages or ()]
+        metrics = table(None, ((metric, facts.number(value)) for metric, value in task.metrics.items()))
+        yield from section(f"Connections of {name}:", facts.connection_table(task.connections or ()))
+        yield from section(f"Packages of {name}:", packages)
+        yield from section(f"Metrics of {name}:", metrics)
         for part, rollups in (("inputs", task.rollups), ("outputs", task.output_rollups)):
-            if rollups:
-                rolled = ((each.uri, f"{each.files:,}", size(each.size), each.tree_digest) for each in rollups)
-                yield from ["", printable(f"Rolled-up {part} of {name}:")]
-                yield from indented(table(["URI", "FILES", "SIZE", "TREE DIGEST"], rolled))
-
-
-def _section(title: str, lines: list[str]) -> list[str]:
-    return ["", printable(title), *indented(lines)] if lines else []
-
-
-def _title(side: Side, task: str) -> str:
-    return printable(f"{'Superseded outputs' if side == 'superseded' else side.title()} of {task}:")
+            if rolled := [(it.uri, f"{it.files:,}", size(it.size), it.tree_digest) for it in rollups]:
+                yield from section(
+                    f"Rolled-up {part} of {name}:", table(["URI", "FILES", "SIZE", "TREE DIGEST"], rolled)
+                )
 
 
 def _file_row(use: FileUse) -> tuple[object, ...]:

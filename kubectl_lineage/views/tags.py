@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from kubectl_lineage.views.summary import abridged
+from kubectl_lineage.views.labels import HASH_DIGITS, short_uri
 from kubectl_lineage.views.text import age, table, timestamp
 
 if TYPE_CHECKING:
@@ -35,10 +35,10 @@ def tag_label(held: HeldTag) -> str:
     """With its source, and who put it there and why. It has yet to be made printable."""
     tag = held.tag
     where = "inherited from" if held.is_inherited else "on"
-    return f"{tag}  {where} {source_label(tag.on)}  ({signature(tag)})"
+    return f"{tag}  {where} {source_label(tag.on)}  ({_signature(tag)})"
 
 
-def signature(tag: Tag) -> str:
+def _signature(tag: Tag) -> str:
     told = f"{tag.user or 'someone'}, {age(tag.at)} ago"
     return f"{told}: {tag.reason}" if tag.reason else told
 
@@ -48,8 +48,8 @@ def short_labels(held: Iterable[HeldTag]) -> str:
 
 
 def source_label(source: Selection) -> str:
-    name, sha256 = abridged(source.name.removeprefix("file://")), _only_hash(source)
-    return f"{name} sha256:{sha256[:12]}" if sha256 and not name.startswith("sha256:") else name
+    name, sha256 = short_uri(source.name), _only_hash(source)
+    return f"{name} sha256:{sha256[:HASH_DIGITS]}" if sha256 and not name.startswith("sha256:") else name
 
 
 def tags_table(held: Sequence[HeldTag], of_target: bool) -> list[str]:

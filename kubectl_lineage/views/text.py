@@ -34,11 +34,18 @@ def dry_run_mark(is_dry_run: bool) -> str:
 
 
 def table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> list[str]:
-    cells = [["<none>" if cell in (None, "") else printable(str(cell)) for cell in row] for row in rows]
+    cells = [["<none>" if cell is None or cell == "" else str(cell) for cell in row] for row in rows]
     if header:
         cells.insert(0, list(header))
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    columns = [_padded(column) for column in zip(*cells, strict=True)]
+    return ["   ".join(row).rstrip() for row in zip(*columns, strict=True)]
+
+
+def _padded(column: Sequence[str]) -> list[str]:
+    if not "".join(column).isprintable():
+        column = list(map(printable, column))
+    width = max(map(len, column))
+    return [cell.ljust(width) for cell in column]
 
 
 def count(number: int, noun: str) -> str:
@@ -47,24 +54,51 @@ def count(number: int, noun: str) -> str:
 
 def size(byte_count: int | None) -> str:
     if byte_count is None:
-        return "?"
+        return "unknown"
     power = min(max(byte_count.bit_length() - 1, 0) // 10, 5)
     return f"{byte_count / 1024**power:.1f} {'KMGTP'[power - 1]}iB" if power else f"{byte_count} B"
 
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "y": 365 * 86400}
-# kubectl's steps: below this many of that unit, use these units.
-_STEPS = [(2, "m", "s"), (10, "m", "ms"), (3, "h", "m"), (8, "h", "hm"), (48, "h", "h"), (8, "d", "dh"), (2, "y", "d")]
+def total_size(known: int, unsized: int) -> str:
+    """Of some files, of which `unsized` have no known size."""
+    if not unsized:
+        return size(known)
+    return f"at least {size(known)}" if known else "size unknown"
+
+
+_MINUTE, _HOUR, _DAY, _YEAR = 60, 3600, 86400, 365 * 86400
 
 
 def duration(nanoseconds: int) -> str:
+    """In kubectl's steps."""
     seconds = max(nanoseconds, 0) // 10**9
-    units = next((units for limit, unit, units in _STEPS if seconds < limit * _UNITS[unit]), "yd")
-    text = ""
-    for unit in units:
-        amount, seconds = divmod(seconds, _UNITS[unit])
-        text += f"{amount}{unit}" if amount or not text else ""
-    return text
+    if seconds < 2 * _MINUTE:
+        return f"{seconds}s"
+    if seconds < 10 * _MINUTE:
+        return _with_rest(f"{seconds // _MINUTE}m", seconds % _MINUTE, "s")
+    if seconds < 3 * _HOUR:
+        return f"{seconds // _MINUTE}m"
+    if seconds < 8 * _HOUR:
+        return _with_rest(f"{seconds // _HOUR}h", seconds % _HOUR // _MINUTE, "m")
+    if seconds < 2 * _DAY:
+        return f"{seconds // _HOUR}h"
+    if seconds < 8 * _DAY:
+        return _with_rest(f"{seconds // _DAY}d", seconds % _DAY // _HOUR, "h")
+    if seconds < 2 * _YEAR:
+        return f"{seconds // _DAY}d"
+    return _with_rest(f"{seconds // _YEAR}y", seconds % _YEAR // _DAY, "d")
+
+
+def _with_rest(whole: str, rest: int, unit: str) -> str:
+    return f"{whole}{rest}{unit}" if rest else whole
+
+
+def took(started: int | None, finished: int | None) -> str | None:
+    return duration(finished - started) if started and finished else None
+
+
+def seconds_between(started: int | None, finished: int | None) -> float | None:
+    return (finished - started) / 1e9 if started and finished else None
 
 
 def age(moment: int | None) -> str:

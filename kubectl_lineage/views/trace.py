@@ -4,10 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rich.console import Console
-from rich.text import Text
-from rich.tree import Tree
-
 from kubectl_lineage.answers.graph.lineage import Lineage, TargetUse
 from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.batches import Use, distinct_uses
@@ -19,11 +15,7 @@ from kubectl_lineage.views.trace_branches import Branches, Twig
 
 _DEEPEST = 8  # Runs. Beyond this, indentation leaves no room for names.
 _DEEPEST_UNFOLDED = 40  # A run this deep starts a tree of its own.
-_NEVER_WRAPS = 1 << 20
-
-
-class _NarrowTree(Tree):
-    TREE_GUIDES = [("   ", "│  ", "├─ ", "└─ ")]  # noqa: RUF012
+_KEPT_FOR_THE_BEGINNING = 6  # Lines.
 
 
 def trace_lines(lineage: Lineage, height: int | None) -> list[str]:
@@ -50,14 +42,12 @@ class _Layout:
         self.shown.update(self._owners)
 
     def lines(self) -> list[str]:
-        console = Console(width=_NEVER_WRAPS, color_system=None, force_jupyter=False, legacy_windows=False)
         lines = []
         for title, root in self._trees:
             if title:
                 lines += ["", title]
-            rendered = console.render_lines(self._tree(root), pad=False)
-            lines += ["".join(segment.text for segment in line).rstrip() for line in rendered]
-        return lines
+            lines += self._drawn(root)
+        return [text.printable(line).rstrip() for line in lines]
 
     def _open(self, height: int | None) -> None:
         root = self._trees[0][1]
@@ -65,10 +55,10 @@ class _Layout:
         for twig, depth in queue:
             if not twig.run or twig.run in self._owners:
                 continue
-            if height and self._owners and (depth > _DEEPEST or used >= height - 6):
+            if height and self._owners and (depth > _DEEPEST or used >= height - _KEPT_FOR_THE_BEGINNING):
                 continue
             branch = self._branches.branch(twig.run)
-            if height and self._owners and used + _size(branch) > height - 6:
+            if height and self._owners and used + _size(branch) > height - _KEPT_FOR_THE_BEGINNING:
                 continue
             if depth > _DEEPEST_UNFOLDED:
                 self._own_tree("Further on:", twig.run)
@@ -76,19 +66,22 @@ class _Layout:
             self._owners.setdefault(twig.run, twig)
             used += _size(branch)
             queue += [(child, depth + 1) for child in _runs_in(branch)]
-        if beginning := next((run for run in self._beginnings() if run not in self._owners), None):
+        if not self._down and (beginning := self._hidden_beginning()):
             self._own_tree("It began with:", beginning)
 
     def _own_tree(self, title: str, run: str) -> None:
         self._owners[run] = Twig([labels.run_label(self._lineage.runs[run].summary)], run=run)
         self._trees.append((title, self._owners[run]))
 
-    def _beginnings(self) -> Iterator[str]:
-        for run_id, run in () if self._down else reversed(list(self._lineage.runs.items())):
-            if run.is_followed and all(flow.write.actor.run == run_id for flow in run.flows):
-                yield run_id
+    def _hidden_beginning(self) -> str | None:
+        """The furthest run that read only raw data, and has no branch yet."""
+        for run_id, run in reversed(list(self._lineage.runs.items())):
+            is_first = run.is_followed and all(flow.write.actor.run == run_id for flow in run.flows)
+            if is_first and run_id not in self._owners:
+                return run_id
+        return None
 
-    def _tree(self, twig: Twig) -> Tree:
+    def _drawn(self, twig: Twig) -> list[str]:
         lines, children = list(twig.lines), twig.children
         if twig.run and (held := self._lineage.tags.of_run(twig.run)):
             lines[0] += f"  [{short_labels(held)}]"
@@ -96,9 +89,11 @@ class _Layout:
             children = self._branches.branch(twig.run)
         elif twig.run:
             lines[0] += "  (shown elsewhere)" if twig.run in self._owners else "  ..."
-        tree = _NarrowTree(Text("\n".join(map(text.printable, lines))))
-        tree.children = list(map(self._tree, children))
-        return tree
+        for number, child in enumerate(children, 1):
+            fork, stem = ("└─ ", "   ") if number == len(children) else ("├─ ", "│  ")
+            first, *rest = self._drawn(child)
+            lines += [fork + first, *(stem + line for line in rest)]
+        return lines
 
     def _root(self) -> Twig:
         lineage, target = self._lineage, self._lineage.target
@@ -127,7 +122,7 @@ class _Layout:
         if len(files) > 1 or target.is_local_folder:
             known = {use.sha256 for use in target.versions} | {use.uri for use in target.versions}
             unknown = sum(bool(use.size) and use.sha256 not in known and use.uri not in known for use in files)
-            title = f"{target.name}  {text.count(len(files), 'file')}, {text.size(sum(use.size or 0 for use in files))}"
+            title = f"{target.name}  {text.count(len(files), 'file')}, {labels.size_of(files)}"
             return f"{title}, {unknown:,} not recorded" if unknown else title
         name = target.name if target.local else labels.short_uri(files[0].uri)
         versions = 1 if target.by_content else _count_versions(target.versions)
@@ -163,7 +158,8 @@ class _Layout:
     def _role(self, target_use: TargetUse) -> str:
         """Several places do not fit here, and get a line each."""
         uses: list[Use] = list(distinct_uses(target_use.parts))
-        notes = places if len(places := self._places(target_use)) == 1 else []
+        places = self._places(target_use)
+        notes = places if len(places) == 1 else []
         if all(use.batch.side == "superseded" for use in uses):
             notes.append("since replaced")
         if any(use.file.ambiguous_writer for use in uses):

@@ -13,12 +13,13 @@ from kubectl_lineage.answers.graph.lineage import MANY_FILES, Lineage, ReachedRu
 from kubectl_lineage.model import FileUse, Rollup
 from kubectl_lineage.model.batches import Actor, Part, Use
 from kubectl_lineage.model.files import scratch_copies
-from kubectl_lineage.model.folding import Line, shorten
+from kubectl_lineage.model.folding import Line, rollup_line, shorten
 from kubectl_lineage.model.roles import ROLES, Role, is_hub_model, role_by_name
 from kubectl_lineage.views import labels, text
 from kubectl_lineage.views.facts import checkout_label, own_checkouts, packages_label
 
 _Detail = TypeVar("_Detail")
+_MOST_GROUPS = 7
 _MOST_TASKS = 4  # When more of a run's tasks hand files to each other, they are counted and not named.
 
 
@@ -81,7 +82,7 @@ class Branches:
         rollups = dict.fromkeys([*run.rollups, *vague])
         if not rollups:
             return []
-        lines = shorten([Line(f"{it.uri.rstrip('/')}/", it.files, it.size) for it in rollups], self._most_lines)
+        lines = shorten(map(rollup_line, rollups), self._most_lines)
         titled = [self._titled(run, "data", f"{labels.line_label(line)}, rolled up") for line in lines]
         flows = [flow for flow in run.flows if self._near(flow).batch.is_of_folders]
         return [Twig(_without_repeated_titles(labels.capped(titled, self._most_lines)), self._flow_twigs(run, flows))]
@@ -105,7 +106,7 @@ class Branches:
     def _files(self, run: ReachedRun) -> list[Twig]:
         uses = [use for use in self._lineage.uses(run) if not use.batch.is_of_folders]
         groups = self._groups(run, uses)
-        shown = groups[: self._most_runs and self._most_runs + 2]
+        shown = groups[: _MOST_GROUPS if self._folds else None]
         twigs = []
         for group in shown:
             is_code = self._is_code(group.uses[0].file)
@@ -134,8 +135,12 @@ class Branches:
                 group = groups[self._is_code(use.file), frozenset(name_of(self._far(it).batch.actor) for it in flows)]
                 group.uses.append(use)
                 group.flows |= {id(flow): flow for flow in flows}
-        order = sorted(groups, key=lambda key: (not key[0], bool(key[1]), -len(groups[key].uses)))
-        return [groups[key] for key in order]
+
+        def rank(key: tuple[bool, frozenset[str]]) -> tuple[bool, bool, int]:
+            is_code, ends = key
+            return not is_code, bool(ends), -len(groups[key].uses)
+
+        return [groups[key] for key in sorted(groups, key=rank)]
 
     def _flows_by_version(self, run: ReachedRun) -> dict[object, list[Flow]]:
         """Of the flows between the same files and another run, as its ranks have them, one stands for all."""
@@ -193,11 +198,11 @@ class Branches:
         writers = frozenset() if self._down else run.tasks
         lines = []
         for line, label in labels.described((use.file for use in uses), most).items():
-            held = [use for use in uses if labels.holds(line, use.file)]
+            held = [use for use in uses if line.holds(use.file.uri)]
             role = min((self._lineage.roles.of(use.file) for use in held), key=ROLES.index)
             role = "model" if is_hub_model(line.uri) and role == "data" else role
-            if line.uri.endswith("/") and len(uses) < len(of_run):
-                among = {use.file.version for use in of_run if labels.holds(line, use.file)}
+            if line.is_folder and len(uses) < len(of_run):
+                among = {use.file.version for use in of_run if line.holds(use.file.uri)}
                 label = labels.line_label(line, among=len(among))
             if not self._down and all(use.file.fetched for use in held):
                 label += "  (fetched)"
@@ -233,21 +238,19 @@ class Branches:
 def _may_have_made_a_model(run: ReachedRun) -> bool:
     """An evaluation reads a model too, and does not start from it."""
     outputs = [*run.overview.outputs, *run.overview.copies] if run.overview else []
-    return any(line.uri.endswith("/") or role_by_name(line.uri) in ("model", "data") for line in outputs)
+    return any(line.is_folder or role_by_name(line.uri) in ("model", "data") for line in outputs)
 
 
 def _lines_holding(part: Part, lines: Sequence[Line]) -> list[Line]:
     """Batches are in name order, so a line that holds both ends of one holds all of it."""
     ends = part.batch.uses({min(part.positions), max(part.positions)})
-    if whole := [line for line in lines if all(labels.holds(line, use.file) for use in ends)]:
+    if whole := [line for line in lines if all(line.holds(use.file.uri) for use in ends)]:
         return whole
     uses = part.uses()
-    return [line for line in lines if any(labels.holds(line, use.file) for use in uses)]
+    return [line for line in lines if any(line.holds(use.file.uri) for use in uses)]
 
 
 def _without_repeated_titles(lines: list[str]) -> list[str]:
-    title = lines[0][:7]
-    return [
-        lines[0],
-        *(line.replace(title, " " * len(title), 1) if line.startswith(title) else line for line in lines[1:]),
-    ]
+    first, *others = lines
+    title = first[:7]
+    return [first, *(" " * len(title) + line[len(title) :] if line.startswith(title) else line for line in others)]

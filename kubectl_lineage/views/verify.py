@@ -12,27 +12,35 @@ from kubectl_lineage.views.lineage_data import doubts_data
 from kubectl_lineage.views.record import Data, file_data, gaps_data
 
 _FEW = 5  # Up to this many files that are fine are listed too.
+_MOST_WRITERS = 3
 
 
 def verdict_lines(verdict: Verdict, most: int | None) -> list[str]:
-    fine = [check for check in verdict.checks if check.state == "ok"]
-    failed = [check for check in verdict.checks if check.fails]
-    not_here = (check.recorded for check in verdict.checks if check.state == "absent" and check.recorded)
-    absent = list(labels.described(not_here, _FEW if most else 100).values())
-    missing = [check.recorded for check in failed if check.state == "missing" and check.recorded]
-    folds = most is not None and len(missing) > _FEW
-    listed = [check for check in failed if not (folds and check.state == "missing")]
-    if most is None or len(fine) <= _FEW:
-        listed += fine
-    rows = [[check.state, labels.short_uri(check.name), _explain(check)] for check in listed]
-    folders = labels.described(missing, _FEW).values() if folds else ()
-    lines = labels.capped(text.table(None, [["missing", *it.rsplit("  ", 1)] for it in folders] + rows), most)
-    lines.append(_total(verdict.checks))
-    lines += labels.section("Written by:", labels.capped(list(map(labels.run_label, verdict.runs)), most and 3))
-    lines += labels.section("Recorded, but not here to check:", labels.capped(absent, most and _FEW))
-    lines += labels.section("Gaps:", labels.gap_lines(verdict.gaps, most))
+    checks, few = verdict.checks, _FEW if most else None
+    missing = [check.recorded for check in checks if check.fails and check.state == "missing" and check.recorded]
+    listed, rows = _listed(checks, most), []
+    if most and len(missing) > _FEW:
+        listed = [check for check in listed if check.state != "missing"]
+        rows = [["missing", *label.rsplit("  ", 1)] for label in labels.described(missing, _FEW).values()]
+    rows += [[check.state, labels.short_uri(check.name), _explain(check)] for check in listed]
+    not_here = (check.recorded for check in checks if check.state == "absent" and check.recorded)
+    absent = list(labels.described(not_here, few or 100).values())
+    writers = list(map(labels.run_label, verdict.runs))
     rolled_up = [f"{labels.short_uri(doubt.uri)} of run {doubt.run.id}" for doubt in verdict.doubts]
-    return lines + labels.section("Rolled-up inputs, which cannot be checked:", labels.capped(rolled_up, most and _FEW))
+    return [
+        *labels.capped(text.table(None, rows), most),
+        _total(checks),
+        *labels.section("Written by:", labels.capped(writers, _MOST_WRITERS if most else None)),
+        *labels.section("Recorded, but not here to check:", labels.capped(absent, few)),
+        *labels.section("Gaps:", labels.gap_lines(verdict.gaps, most)),
+        *labels.section("Rolled-up inputs, which cannot be checked:", labels.capped(rolled_up, few)),
+    ]
+
+
+def _listed(checks: Sequence[Check], most: int | None) -> list[Check]:
+    failed = [check for check in checks if check.fails]
+    fine = [check for check in checks if check.state == "ok"]
+    return failed + fine if most is None or len(fine) <= _FEW else failed
 
 
 def verdict_data(verdict: Verdict) -> Data:
@@ -65,17 +73,14 @@ def crash_line(crash: Crash) -> str:
 
 
 def attested_lines(checks: Sequence[Check], claims: Claims, key: str, most: int | None) -> list[str]:
-    fine = [check for check in checks if check.state == "ok"]
-    listed = [check for check in checks if check.fails] + (fine if most is None or len(fine) <= _FEW else [])
-    rows = [[check.state, labels.short_uri(check.name), _explain_attested(check)] for check in listed]
-    lines = [*labels.capped(text.table(None, rows), most), _total(checks)]
-    lines += [
-        "",
-        f"Signed by key sha256:{key[: labels.HASH_DIGITS]}" + (f", for run {claims.run}" if claims.run else ""),
-    ]
+    rows = [[check.state, labels.short_uri(check.name), _explain_attested(check)] for check in _listed(checks, most)]
+    signed = f"Signed by key sha256:{key[: labels.HASH_DIGITS]}"
+    if claims.run:
+        signed += f", for run {claims.run}"
+    lines = [*labels.capped(text.table(None, rows), most), _total(checks), "", signed]
     for title, is_here in (("Here, but neither signed nor checked:", True), ("Signed, but not here to check:", False)):
         names = [check.name for check in checks if check.state == "absent" and bool(check.found) == is_here]
-        lines += labels.section(title, labels.capped(list(map(labels.short_uri, names)), most and _FEW))
+        lines += labels.section(title, labels.capped(list(map(labels.short_uri, names)), _FEW if most else None))
     return lines
 
 

@@ -54,7 +54,7 @@ def test_no_answer_or_export_holds_their_secrets_and_the_store_is_not_changed(ol
 def test_the_hash_of_their_credentials_is_not_shown_and_finds_nothing(older):
     (older.cwd / "guess").write_text("hunter2\n")
     assert "token.txt" not in older("trace", "guess").stdout.splitlines()[0]
-    (line,) = (line for line in older("show", "job/train").stdout.splitlines() if "file:///tmp/token.txt" in line)
+    (line,) = (line for line in older("show", "job/train").stdout.splitlines() if "/tmp/token.txt" in line)
     assert line.endswith("no hash")
     for name in RUNS:
         lines = map(json.loads, older("export", name, "-oarchive").stdout.splitlines())

@@ -72,7 +72,7 @@ def _run_node(box: Box, run: DrawnRun, settings: dict[str, list[str]]) -> Data:
         "reasons": reasons(trouble_of(record), with_gaps=False),
         "gapMessages": labels.capped([gap.message for gap in record.gaps], 10),
         "namespace": summary.workload.namespace,
-        "duration": (summary.finished - summary.started) / 1e9 if summary.started and summary.finished else None,
+        "duration": text.seconds_between(summary.started, summary.finished),
         "command": command[:_LONGEST_COMMAND],
         "commandCut": max(len(command) - _LONGEST_COMMAND, 0),
         "images": labels.image_labels(record.tasks),

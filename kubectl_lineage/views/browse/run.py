@@ -14,8 +14,8 @@ from kubectl_lineage.model import Task
 from kubectl_lineage.model.summaries import Totals
 from kubectl_lineage.views import facts, labels, text
 from kubectl_lineage.views.browse.table import brief_run, reasons
+from kubectl_lineage.views.labels import task_name
 from kubectl_lineage.views.record import Data, run_data
-from kubectl_lineage.views.summary import task_name
 
 
 def run_page_data(details: RunDetails, chosen: str | None) -> Data:
@@ -27,7 +27,7 @@ def run_page_data(details: RunDetails, chosen: str | None) -> Data:
         **brief_run(summary),
         "reasons": reasons(trouble_of(run), with_gaps=False),
         "gaps": [{"reason": it.reason, "message": it.message, "task": names.get(it.task or "")} for it in run.gaps],
-        "duration": _seconds(run.started, run.finished),
+        "duration": text.seconds_between(run.started, run.finished),
         "submitted": shlex.join(run.origin.command),
         "inputs": {"files": summary.inputs, "size": summary.input_bytes},
         "outputs": {"files": summary.outputs, "size": summary.output_bytes},
@@ -49,7 +49,7 @@ def _task_row(task: Task, totals: Totals) -> Data:
         "rank": task.rank,
         "exitCode": task.exit_code,
         "node": task.node,
-        "duration": _seconds(task.started, task.finished),
+        "duration": text.seconds_between(task.started, task.finished),
         "inputs": totals.inputs,
         "outputs": totals.outputs,
         "rayTasks": totals.ray_tasks or None,
@@ -65,7 +65,7 @@ def _task_facts(task: Task, incidental: set[str]) -> Data:
         "command": shlex.join(task.command),
         "arguments": list(options_of(task.command).items()),
         "workingDirectory": task.working_directory,
-        "image": " ".join(filter(None, (task.image, task.image_hash))),
+        "image": labels.full_image(task),
         "hardware": task.hardware and facts.hardware_label(task.hardware),
         "node": task.node,
         "started": text.timestamp(task.started),
@@ -73,7 +73,3 @@ def _task_facts(task: Task, incidental: set[str]) -> Data:
         "incidental": [it for it in variables if it[0] in incidental],
         "mounts": [(mount.path, mount.uri) for mount in task.mounts],
     }
-
-
-def _seconds(started: int | None, finished: int | None) -> float | None:
-    return (finished - started) / 1e9 if started and finished else None

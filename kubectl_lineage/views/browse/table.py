@@ -9,8 +9,8 @@ from kubectl_lineage.answers.browse.table import FIELDS, Table, Trouble, Value, 
 from kubectl_lineage.model.summaries import RunSummary
 from kubectl_lineage.views import text
 from kubectl_lineage.views.facts import leading_metrics
+from kubectl_lineage.views.labels import task_name
 from kubectl_lineage.views.record import Data
-from kubectl_lineage.views.summary import task_name
 from kubectl_lineage.views.tags import tags_data
 
 _SAMPLE = 200  # The newest runs that match, from which columns are offered.
