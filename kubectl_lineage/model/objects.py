@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 Object = dict[str, Any]
+POD_NAME_STEM = 57  # How much of its owner's name Kubernetes keeps in a pod's generated one.
 
 
 def find_all(data: Any, path: str) -> Iterator[Any]:

@@ -16,7 +16,7 @@ from kubectl_lineage.cluster.watching import Watch, in_background
 from kubectl_lineage.kinds.base import Kind
 from kubectl_lineage.manifest.rewrite.workloads import injection_of
 from kubectl_lineage.model import Gap, Run, Status
-from kubectl_lineage.model.objects import Object, find
+from kubectl_lineage.model.objects import POD_NAME_STEM, Object, find
 from kubectl_lineage.recording.collector.client import CollectorError, find_collector
 from kubectl_lineage.recording.follow import observed
 from kubectl_lineage.recording.follow.gaps import ending_gaps, is_drained, pod_gaps, pods_seen, why_not_in_logs
@@ -30,7 +30,6 @@ _TICK = 0.05
 _COLLECTOR_INTERVAL = 1.0
 _EXPLAINING_INTERVAL = 2.0
 _STALL_SECONDS = 120
-_POD_NAME_STEM = 57  # How much of a Job's name is kept in those of its pods.
 
 
 class Follower:
@@ -178,7 +177,7 @@ class Follower:
         workload = self._run.workload
         collector = find_collector(self._api, workload.namespace) if self._config.collector else None
         # The runs of a schedule share a label.
-        prefix = workload.name[:_POD_NAME_STEM] if is_scheduled(self.workload) else ""
+        prefix = workload.name[:POD_NAME_STEM] if is_scheduled(self.workload) else ""
 
         def collect() -> None:
             if not self._config.collector:

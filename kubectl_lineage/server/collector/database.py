@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
+from kubectl_lineage.model.objects import POD_NAME_STEM
 from kubectl_lineage.server.collector.tables import (
     ROW_OVERHEAD,
     accounts,
@@ -24,7 +25,6 @@ from pod_shim.protocol.layout import WorkloadReference
 
 PAGE_BYTES = 4 << 20
 _PAGE_ROWS = 4096
-_POD_NAME_STEM = 57  # Kubernetes shortens a generated name's stem to about this.
 _ERASED = ""  # In the place of an observer, in an empty account that keeps a run from being noted again.
 
 
@@ -140,7 +140,7 @@ class Database:
                 if workload.name == name or label in observed:
                     return True
                 # A Job that is made from a CronJob by hand may have any name.
-                if not (workload.is_schedule or name.startswith(workload.name[:_POD_NAME_STEM])):
+                if not (workload.is_schedule or name.startswith(workload.name[:POD_NAME_STEM])):
                     return False
                 pods = _of_pods(namespace, label, name)
                 return bool(connection.scalar(sql.select(sql.exists().where(*pods))))
@@ -191,6 +191,6 @@ class Database:
 
 def _of_pods(namespace: str, label: str, owner: str) -> list[sql.ColumnElement[bool]]:
     """A run's batches from the pod or Job of this name, or all of them if it is empty."""
-    prefix = f"{owner}-"[:_POD_NAME_STEM] if owner else ""
+    prefix = f"{owner}-"[:POD_NAME_STEM] if owner else ""
     is_wanted = (batches.c.pod == owner) | batches.c.pod.startswith(prefix, autoescape=True)
     return [matching(batches, namespace=namespace, label=label), is_wanted]
