@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -13,6 +14,10 @@ class Sent(NamedTuple):
     fingerprint: str
     with_snapshots: bool
     names: list[str]  # Of the entry, then of the parts that it names.
+
+    @property
+    def entry(self) -> str:
+        return self.names[0]
 
 
 class OwnRun(NamedTuple):
@@ -39,34 +44,33 @@ class Exchanges:
         query = "UPDATE runs SET saves = saves + 1, is_own = ? OR (is_own AND NOT ?) WHERE key = ?"
         self._db.execute(query, (not self._is_relaying, is_new, key))
 
-    def note_deleted(self, run_ids: set[str]) -> None:
-        """Their entries are new to the store again. An entry's name has its run's ID between dots."""
-        for remote, name in self._db.execute("SELECT remote, name FROM exchanged").fetchall():
-            for run_id in run_ids.intersection(name.split(".")):
-                self._db.execute("DELETE FROM exchanged WHERE remote = ? AND name = ?", (remote, name))
-                self.set_mark(f"deleted/{run_id}", run_id)
+    def note_deleted(self, run_ids: Collection[str]) -> None:
+        """Their entries count as new again, for when a run is restored or recorded anew."""
+        ids = json.dumps(list(run_ids))
+        self._db.execute("DELETE FROM exchanged WHERE run IN (SELECT value FROM json_each(?))", [ids])
+        self._db.execute("INSERT OR IGNORE INTO deleted SELECT value FROM json_each(?)", [ids])
 
     def deleted(self) -> set[str]:
-        """The runs that were once exchanged, and are no longer stored."""
-        query = "SELECT value FROM marks WHERE name GLOB 'deleted/*' AND value NOT IN (SELECT id FROM runs)"
-        return {run_id for (run_id,) in self._db.execute(query)}
+        """The runs that were deleted, and have not been stored again."""
+        return {run for (run,) in self._db.execute("SELECT run FROM deleted WHERE run NOT IN (SELECT id FROM runs)")}
 
     def own_runs(self, remote: str) -> Iterator[OwnRun]:
         query = """SELECT id, runs.saves, sent.saves, fingerprint, with_snapshots, names
             FROM runs LEFT JOIN sent ON run = key AND remote = ? WHERE is_own ORDER BY key"""
         for run_id, saves, saves_then, fingerprint, snapshots, names in self._db.execute(query, [remote]).fetchall():
-            yield OwnRun(run_id, saves, names and Sent(saves_then, fingerprint, bool(snapshots), names.split()))
+            sent = Sent(saves_then, fingerprint, bool(snapshots), names.split()) if names else None
+            yield OwnRun(run_id, saves, sent)
 
     def note_sent(self, remote: str, run_id: str, sent: Sent) -> None:
         row = (remote, sent.saves, sent.fingerprint, sent.with_snapshots, " ".join(sent.names), run_id)
         self._db.execute("INSERT OR REPLACE INTO sent SELECT key, ?, ?, ?, ?, ? FROM runs WHERE id = ?", row)
-        self.note_exchanged(remote, sent.names[:1])
+        self.note_exchanged(remote, sent.entry, run_id)
 
     def exchanged(self, remote: str) -> set[str]:
         return {name for (name,) in self._db.execute("SELECT name FROM exchanged WHERE remote = ?", [remote])}
 
-    def note_exchanged(self, remote: str, names: Iterable[str]) -> None:
-        self._db.executemany("INSERT OR IGNORE INTO exchanged VALUES (?, ?)", [(remote, name) for name in names])
+    def note_exchanged(self, remote: str, name: str, run_id: str | None = None) -> None:
+        self._db.execute("INSERT OR IGNORE INTO exchanged VALUES (?, ?, ?)", (remote, name, run_id))
 
     def mark(self, name: str) -> str | None:
         row = self._db.execute("SELECT value FROM marks WHERE name = ?", [name]).fetchone()

@@ -198,4 +198,26 @@ MIGRATIONS = [
     -- How far a remote has been read, in its own terms.
     CREATE TABLE marks (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
     """,
+    """
+    -- How many of a run's files have no known size.
+    ALTER TABLE runs ADD COLUMN unsized_inputs INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN unsized_outputs INTEGER NOT NULL DEFAULT 0;
+    UPDATE runs SET (unsized_inputs, unsized_outputs) = (
+        SELECT count(DISTINCT iif(side = 'inputs', version, NULL)), count(DISTINCT iif(side = 'outputs', version, NULL))
+        FROM tasks JOIN uses ON task = tasks.key JOIN entries USING (listing) JOIN versions v ON v.key = version
+        WHERE run = runs.key AND v.size IS NULL
+    ) WHERE key IN (
+        SELECT run FROM versions v CROSS JOIN entries ON version = v.key CROSS JOIN uses USING (listing)
+        CROSS JOIN tasks ON tasks.key = task WHERE v.sha256 IS NULL AND v.size IS NULL);
+
+    -- The runs that a sync does not fetch again.
+    CREATE TABLE deleted (run TEXT PRIMARY KEY) WITHOUT ROWID;
+    INSERT INTO deleted SELECT value FROM marks WHERE name GLOB 'deleted/*';
+    DELETE FROM marks WHERE name GLOB 'deleted/*';
+
+    -- The ID of the run that an entry holds. It is the fourth part of the entry's name.
+    ALTER TABLE exchanged ADD COLUMN run TEXT;
+    UPDATE exchanged SET run = json_extract('["' || replace(name, '.', '","') || '"]', '$[3]');
+    DELETE FROM exchanged WHERE name NOT LIKE '%.%';
+    """,
 ]

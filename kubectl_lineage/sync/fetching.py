@@ -46,7 +46,7 @@ def save_event(exchange: Exchange, event: Event) -> None:
         store.events.add_fetched(event)
         if event.kind == "remap":
             apply_remap(store, event.subject)
-        store.exchanges.note_exchanged(exchange.remote.key, [event_name(event.id)])
+        store.exchanges.note_exchanged(exchange.remote.key, event_name(event.id))
     exchange.report.fetched_events += 1
 
 
@@ -149,7 +149,7 @@ def _save(exchange: Exchange, fetched: _Fetched) -> None:
         theirs.rename_run(run.id, kept_id)
         merge_run(theirs, kept_id, store)
     apply_remap(store, kept_id)
-    store.exchanges.note_exchanged(exchange.remote.key, [fetched.name])
+    store.exchanges.note_exchanged(exchange.remote.key, fetched.name, run.id)
     if not stored or before != store.copies.fingerprint(kept_id):
         exchange.report.fetched.add(kept_id)
 

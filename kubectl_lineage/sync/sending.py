@@ -26,7 +26,7 @@ def send_events(exchange: Exchange, events: list[Event]) -> None:
     for event, writing in overlapped(lambda event: remote.write(event_name(event.id), pack_event(event)), events):
         writing.result()
         with exchange.store.transaction():
-            exchange.store.exchanges.note_exchanged(remote.key, [event_name(event.id)])
+            exchange.store.exchanges.note_exchanged(remote.key, event_name(event.id))
         exchange.report.sent_events += 1
 
 
@@ -35,11 +35,11 @@ def send_runs(exchange: Exchange, runs: list[OwnRun]) -> None:
 
     def deliver(parcel: _Parcel) -> None:
         if parcel.content:
-            remote.write(parcel.sent.names[0], parcel.content)
+            remote.write(parcel.sent.entry, parcel.content)
         # A stored run is only added to, so its earlier entry holds nothing that this one lacks.
-        if parcel.run.sent and parcel.run.sent.names[0] != parcel.sent.names[0]:
+        if parcel.run.sent and parcel.run.sent.entry != parcel.sent.entry:
             with suppress(Refused):
-                remote.delete(parcel.run.sent.names[0])
+                remote.delete(parcel.run.sent.entry)
 
     for done, (parcel, delivery) in enumerate(overlapped(deliver, _parcels(exchange, runs)), 1):
         try:

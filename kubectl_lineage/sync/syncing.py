@@ -67,7 +67,7 @@ def _fetch_erasures(exchange: Exchange) -> None:
 
         for name, event in read_events(exchange, events):
             with exchange.store.transaction():
-                exchange.store.exchanges.note_exchanged(passed_over, [name])
+                exchange.store.exchanges.note_exchanged(passed_over, name)
                 if event.kind == "erase":
                     save_event(exchange, event)
 

@@ -83,7 +83,6 @@ class Unattended:
             held = {run.id for run, _ in collected.sorted(store)}
             before = {run: store.copies.fingerprint(run) for run in store.catalog.among(held)}
             runs = collected.save(store, self._mount_map, deleted | store.events.current("erase").keys())
-            store.exchanges.note_exchanged(self._marks, [run.id for run in runs])  # So that a deletion is noted.
             if is_done := _is_schedule(submission) or not any(map(_may_yet_settle, runs)):
                 known = len(store.catalog.with_label(submission.label)) + len(held & deleted)
                 mark = submission.first_heard, span.until or submission.position, known
