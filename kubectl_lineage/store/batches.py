@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.model.batches import Actor, Batch, Use
+from kubectl_lineage.model.batches import Actor, Batch, Positions, Use
+from kubectl_lineage.model.files import FileUse, from_blob
 from kubectl_lineage.redacting import REDACTION, redacted_file
 from kubectl_lineage.store.codec import cluster_from, endpoint_from
 from kubectl_lineage.store.database import StoreFile
@@ -17,8 +19,8 @@ from kubectl_lineage.store.listings import NO_TIME, VERSION, Place, file_use, un
 Row = Sequence[Any]
 
 ACTOR = "runs.id, tasks.id, coalesce(tasks.started, runs.moment), coalesce(tasks.finished, runs.finished, runs.moment)"
-BATCHES = f"""SELECT uses.key, {ACTOR}, side, listing, listings.digest, files, times,
-        endpoint, path_prefix, uri_cut, cluster, cluster_id, redaction, task_group, reused
+BATCHES = f"""SELECT uses.key, {ACTOR}, task_group, side, listing, listings.digest, files, times, reused, redaction,
+        endpoint, path_prefix, uri_cut, cluster, cluster_id
     FROM {{}} CROSS JOIN listings ON listings.key = listing"""
 # A result may be kept while the store changes, and a listing's key may then be given to another.
 _ENTRIES = f"""SELECT position, {VERSION} FROM listings CROSS JOIN entries ON listing = listings.key
@@ -26,18 +28,18 @@ _ENTRIES = f"""SELECT position, {VERSION} FROM listings CROSS JOIN entries ON li
 
 
 class StoredBatch(Batch):
-    __slots__ = ("_db", "_digest", "_is_redacted", "_place", "_reused", "_times", "key")
+    __slots__ = ("_db", "_digest", "_place", "_reused", "_times", "is_redacted", "key")
 
     def __init__(self, db: StoreFile, row: Row) -> None:
         """`row` is one of BATCHES."""
         self._db = db
-        self.key: int = row[0]
-        self.actor = Actor._make((*row[1:5], row[16]))
-        self.side, self.listing, self._digest, self.files, self._times = row[5:10]
-        self._place = place_of(*row[10:15])
+        columns = iter(row)
+        self.key: int = next(columns)
+        self.actor = Actor._make(islice(columns, len(Actor._fields)))
+        self.side, self.listing, self._digest, self.files, self._times, self._reused, redaction, *place = columns
+        self._place = place_of(*place)
         self.endpoint = self._place.endpoint
-        self._is_redacted = row[15] == REDACTION
-        self._reused: bytes | None = row[17]
+        self.is_redacted: bool = redaction == REDACTION
 
     def times(self) -> Sequence[int]:
         times = unpack_times(self._times)
@@ -64,12 +66,27 @@ class StoredBatch(Batch):
         file = file_use(entry[1:], self._place, None if time == NO_TIME else time)
         if self._reused:
             file.reused = bool(self._reused[position // 8] >> position % 8 & 1)
-        return Use(self, position, file if self._is_redacted else redacted_file(file), self._or_own(time))
+        return Use(self, position, file if self.is_redacted else redacted_file(file), self._or_own(time))
+
+    def named(self, uri: bytes) -> FileUse:
+        """One of its files, with only the names that tell its role."""
+        _, prefix, cut = self._place
+        return FileUse(from_blob(uri), None if prefix is None else from_blob(prefix + uri[cut:]), None, None)
 
     def _or_own(self, time: int) -> int:
         if time != NO_TIME:
             return time
         return self.actor.finished if self.is_written else self.actor.started
+
+
+def shared_positions(positions: Iterable[int]) -> Positions:
+    """Equal sets are mostly one object. Ten thousand runs' own would take more memory than all else in an answer."""
+    return _remembered(frozenset(positions))
+
+
+@lru_cache(maxsize=256)
+def _remembered(positions: Positions) -> Positions:
+    return positions
 
 
 @lru_cache(maxsize=1024)

@@ -11,13 +11,13 @@ from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.files import from_blob
 from kubectl_lineage.store.catalog import names_starting
 from kubectl_lineage.store.database import StoreFile
-from kubectl_lineage.store.listings import VERSION, Place, file_use
+from kubectl_lineage.store.listings import IS_FETCHED, VERSION, Place, file_use
 
 _MOST_LISTINGS = 500  # That are remembered.
 IN_LISTING = "FROM entries CROSS JOIN versions v ON v.key = version WHERE listing = ?"
 _WRITTEN = "SELECT 1 FROM versions twin CROSS JOIN entries other ON other.version = twin.key AND other.written = 1"
 HAS_TWIN = "EXISTS (SELECT 1 FROM versions twin WHERE twin.sha256 = v.sha256 AND twin.key != v.key)"
-_HAS_NAMESAKE = "EXISTS (SELECT 1 FROM versions twin WHERE twin.uri = v.uri AND twin.key != v.key)"
+HAS_NAMESAKE = "EXISTS (SELECT 1 FROM versions twin WHERE twin.uri = v.uri AND twin.key != v.key)"
 _NAME_IS_WRITTEN = f"EXISTS ({_WRITTEN} WHERE twin.uri = v.uri)"
 _CONTENT_IS_WRITTEN = f"EXISTS ({_WRITTEN} WHERE twin.sha256 = v.sha256)"
 
@@ -32,31 +32,51 @@ class Entry(NamedTuple):
     has_namesake: bool  # Whether it has no hash, and another version has its URI.
 
 
+class Related(NamedTuple):
+    """A listed file that can be read as another version than its own."""
+
+    position: int
+    uri: str | None  # If another version has it too, or if the file was fetched.
+    sha256: str | None  # If another version has it too.
+    may_be_copy: bool
+
+
 class Entries:
     def __init__(self, db: StoreFile) -> None:
         self._db = db
-        self._related = lru_cache(_MOST_LISTINGS)(self._find_related)
+        self._suspects = lru_cache(_MOST_LISTINGS)(self._find_suspects)
+        self.related = lru_cache(_MOST_LISTINGS)(self._find_related)
         self.of = lru_cache(_MOST_LISTINGS)(self._read_entries)
 
     def perhaps_written(self, listing: int) -> frozenset[int]:
         """The positions whose name or content any task has written."""
-        return frozenset(position for position, is_written in self._related(listing) if is_written)
+        return frozenset(position for position, is_written in self._suspects(listing) if is_written)
 
     def with_twins(self, listing: int) -> frozenset[int]:
         """The positions whose content another version has too."""
         query = f"SELECT position {IN_LISTING} AND position IN (SELECT value FROM json_each(?)) AND {HAS_TWIN}"
-        suspects = json.dumps([position for position, _ in self._related(listing)])
+        suspects = json.dumps([position for position, _ in self._suspects(listing)])
         return frozenset(position for (position,) in self._db.execute(query, (listing, suspects)))
 
-    def _find_related(self, listing: int) -> list[tuple[int, bool]]:
+    def _find_suspects(self, listing: int) -> list[tuple[int, bool]]:
         """The positions that were written or have a twin. Looking up hashes is most of a walk, so it is done once."""
         is_written = f"CASE WHEN {_NAME_IS_WRITTEN} THEN 1 WHEN {HAS_TWIN} THEN {_CONTENT_IS_WRITTEN} END"
         # The limit keeps SQLite from working it out twice.
         each = f"SELECT position, {is_written} AS is_written {IN_LISTING} AND v.size IS NOT 0 LIMIT -1"
         return self._db.execute(f"SELECT * FROM ({each}) WHERE is_written IS NOT NULL", [listing]).fetchall()
 
+    def _find_related(self, listing: int) -> list[Related]:
+        facts = f"position, uri, sha256, {HAS_NAMESAKE} AS namesake, {HAS_TWIN} AS twin, {IS_FETCHED} AS fetched"
+        each = f"SELECT {facts} {IN_LISTING} AND v.size IS NOT 0 LIMIT -1"
+        rows = self._db.execute(f"SELECT * FROM ({each}) WHERE namesake OR twin OR fetched", [listing])
+        related = []
+        for position, uri, digest, namesake, twin, fetched in rows:
+            name = from_blob(uri) if namesake or fetched else None
+            related.append(Related(position, name, digest.hex() if twin else None, may_be_copy=bool(twin or fetched)))
+        return related
+
     def _read_entries(self, listing: int) -> list[Entry]:
-        query = f"SELECT position, uri, sha256, size, iif(sha256 IS NULL, {_HAS_NAMESAKE}, 0) {IN_LISTING}"
+        query = f"SELECT position, uri, sha256, size, iif(sha256 IS NULL, {HAS_NAMESAKE}, 0) {IN_LISTING}"
         return [
             Entry(position, from_blob(uri), digest.hex() if digest else "", size, has_namesake)
             for position, uri, digest, size, has_namesake in self._db.execute(query, [listing])

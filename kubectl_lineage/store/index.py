@@ -5,20 +5,21 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
-from typing import NamedTuple
+from functools import cache, cached_property
+from itertools import chain
+from typing import Any, NamedTuple
 
 from kubectl_lineage.model import FileUse
-from kubectl_lineage.model.batches import Batch, Part, Use
+from kubectl_lineage.model.batches import Batch, Part, Positions, Use
 from kubectl_lineage.model.files import from_blob, to_blob
 from kubectl_lineage.redacting import REDACTION, redacted_file
-from kubectl_lineage.store.batches import BATCHES, Row, StoredBatch, place_of
+from kubectl_lineage.store.batches import BATCHES, Row, StoredBatch, place_of, shared_positions
 from kubectl_lineage.store.catalog import names_starting
 from kubectl_lineage.store.database import StoreFile
-from kubectl_lineage.store.entries import HAS_TWIN, IN_LISTING, Entries
+from kubectl_lineage.store.entries import HAS_NAMESAKE, IN_LISTING, Entries
 from kubectl_lineage.store.folders import FolderIndex
 from kubectl_lineage.store.listings import IS_FETCHED, VERSION, Place, file_use
-from pod_shim.redaction import mask_name
+from pod_shim.redaction import MASK, mask_name
 
 _VALUES_AT_ONCE = 900
 _OF_RUN = "runs CROSS JOIN tasks ON tasks.run = runs.key CROSS JOIN uses ON uses.task = tasks.key"
@@ -45,6 +46,13 @@ class Span(NamedTuple):
     is_hashed: bool
 
 
+class _Seen:
+    """One is made for each place, so that millions can be told apart by identity."""
+
+    def __init__(self, place: Place, is_redacted: bool) -> None:
+        self.place, self.is_redacted = place, is_redacted
+
+
 class FileIndex:
     """For one answer: it remembers batches, so the store must not change meanwhile."""
 
@@ -52,6 +60,7 @@ class FileIndex:
         self._db = db
         self.folders = FolderIndex(db)
         self.entries = Entries(db)
+        self._inputs_by_task = cache(self._list_inputs)
         self._batches: dict[int, StoredBatch] = {}
         self._of_run: dict[str, list[Batch]] = {}
         self._of_listing: dict[int, list[StoredBatch]] = {}
@@ -74,17 +83,20 @@ class FileIndex:
 
     def perhaps_copied(self, writes: Batch) -> frozenset[int]:
         """The positions whose content the same task may have read or fetched."""
-        own = f"SELECT listing FROM {_OF_RUN} WHERE runs.id = ? AND tasks.id = ? AND side = 'inputs'"
-        was_read = f"SELECT 1 FROM entries it WHERE it.version = v.key AND it.written = 0 AND +it.listing IN ({own})"
-        query = f"SELECT position {IN_LISTING} AND ({IS_FETCHED} OR {HAS_TWIN} OR EXISTS ({was_read}))"
-        found = self._db.execute(query, (writes.listing, writes.actor.run, writes.actor.task))
-        return frozenset(position for (position,) in found)
+        query = """
+            SELECT own.position FROM entries own CROSS JOIN entries it ON it.version = own.version AND it.written = 0
+            WHERE own.listing = ? AND +it.listing IN (SELECT value FROM json_each(?))
+        """
+        inputs = json.dumps(self._inputs_by_task(writes.actor.run).get(writes.actor.task, []))
+        was_read = [position for (position,) in self._db.execute(query, (writes.listing, inputs))]
+        return frozenset([*was_read, *(it.position for it in self.entries.related(writes.listing) if it.may_be_copy)])
 
-    def names(self, part: Part) -> tuple[set[str], set[str]]:
-        """The URIs of its files that are not empty, and those of their hashes that other versions have too."""
-        query = f"SELECT position, uri, iif({HAS_TWIN}, sha256, NULL) {IN_LISTING} AND size IS NOT 0"
-        rows = [row for row in self._db.execute(query, [part.batch.listing]) if row[0] in part.positions]
-        return {from_blob(uri) for _, uri, _ in rows}, {digest.hex() for _, _, digest in rows if digest}
+    def _list_inputs(self, run: str) -> dict[str, list[int]]:
+        listings = defaultdict(list)
+        for batch in self.batches(run):
+            if not batch.is_written:
+                listings[batch.actor.task].append(batch.listing)
+        return listings
 
     def span(self, listing: int) -> Span:
         query = f"SELECT min(uri), max(uri), count(sha256) = count(*) {IN_LISTING}"
@@ -105,22 +117,59 @@ class FileIndex:
     def writes_at(self, uris: Iterable[str]) -> list[Use]:
         return self._writes("v.uri", map(to_blob, uris))
 
+    def written_once(self, reads: Part) -> Iterator[tuple[Batch, list[tuple[int, int, FileUse]]]]:
+        """By their one writer, the hashed files whose names never had another version, and that have no details.
+
+        Each is its position there, its position here, and the file with only its names.
+        """
+        reader = reads.batch
+        if not (isinstance(reader, StoredBatch) and reader.is_redacted):
+            return
+        query = f"""
+            SELECT min(it.listing), min(it.position), own.position, v.uri FROM entries own
+            CROSS JOIN versions v ON v.key = own.version CROSS JOIN entries it ON it.version = v.key AND it.written = 1
+            WHERE own.listing = ? AND own.position IN (SELECT value FROM json_each(?))
+            AND v.sha256 IS NOT NULL AND v.size > 0 AND v.details IS NULL AND NOT {HAS_NAMESAKE}
+            GROUP BY own.position HAVING count(*) = 1
+        """
+        files = defaultdict(list)
+        for listing, write, read, uri in self._db.execute(query, (reader.listing, json.dumps(list(reads.positions)))):
+            file = reader.named(uri)
+            if MASK not in file.uri:  # An older record may have this name once it is masked.
+                files[listing].append((write, read, file))
+        for listing, writers in self._batches_of(files).items():
+            if len(writers) == 1 and writers[0].is_redacted:
+                yield writers[0], files[listing]
+
     def uses_below(self, prefix: str, written: bool) -> list[Part]:
         query = f"SELECT listing, json_group_array(position) {_LISTED} AND written = ? WHERE v.uri BETWEEN ? AND ?"
-        found = dict(self._db.execute(f"{query} GROUP BY listing", (written, *names_starting(prefix))))
-        batches = self._batches_of(found)
-        return [Part(batch, frozenset(json.loads(found[listing]))) for listing in batches for batch in batches[listing]]
+        return self._parts(self._db.execute(f"{query} GROUP BY listing", (written, *names_starting(prefix))))
 
-    def reads_like(self, hashes: Iterable[str], uris: Iterable[str]) -> list[Part]:
-        """Those with one of these hashes or names. A file that a task fetched counts as read."""
-        positions: dict[int, set[int]] = defaultdict(set)
-        for column, values in (("v.sha256", map(bytes.fromhex, hashes)), ("v.uri", sorted(map(to_blob, uris)))):
-            query = f"SELECT listing, json_group_array(position) {_LISTED} WHERE (written = 0 OR {IS_FETCHED})"
-            for listing, found in self._where_in(f"{query} AND {column}", values, "GROUP BY listing"):
-                positions[listing].update(json.loads(found))
+    def reads_like(self, hashes: Iterable[str], uris: Iterable[str], versions: Part | None = None) -> list[Part]:
+        """Those with one of these hashes or names, or of these very versions. What a task fetched counts as read."""
+        return self._parts(chain(self._reads_named(hashes, uris), self._reads_of(versions) if versions else ()))
+
+    def _parts(self, rows: Iterable[Row]) -> list[Part]:
+        """Each row is a listing, and some positions in it as JSON."""
+        positions: dict[int, Positions] = {}
+        for listing, packed in rows:
+            positions[listing] = shared_positions([*positions.get(listing, ()), *json.loads(packed)])
         batches = self._batches_of(positions)
-        chosen = ((listing, frozenset(positions.pop(listing))) for listing in batches)
-        return [Part(batch, found) for listing, found in chosen for batch in batches[listing]]
+        return [Part(batch, found) for listing, found in positions.items() for batch in batches[listing]]
+
+    def _reads_named(self, hashes: Iterable[str], uris: Iterable[str]) -> Iterator[Row]:
+        query = f"SELECT listing, json_group_array(position) {_LISTED} WHERE (written = 0 OR {IS_FETCHED})"
+        yield from self._where_in(f"{query} AND v.sha256", map(bytes.fromhex, hashes), "GROUP BY listing")
+        yield from self._where_in(f"{query} AND v.uri", map(to_blob, uris), "GROUP BY listing")
+
+    def _reads_of(self, versions: Part) -> Iterator[Row]:
+        query = """
+            SELECT it.listing, json_group_array(it.position) FROM entries own
+            CROSS JOIN versions v ON v.key = own.version CROSS JOIN entries it ON it.version = v.key AND it.written = 0
+            WHERE own.listing = ? AND own.position IN (SELECT value FROM json_each(?)) AND v.size IS NOT 0
+            GROUP BY it.listing
+        """
+        return self._db.execute(query, (versions.batch.listing, json.dumps(list(versions.positions))))
 
     def under_several_names(self, hashes: Iterable[str]) -> set[str]:
         query = "SELECT sha256 FROM versions WHERE sha256"
@@ -201,27 +250,25 @@ class FileIndex:
         """Once for each place that it was seen in."""
         listings = "SELECT group_concat(listing) FROM entries WHERE version = v.key"
         rows = self._db.execute(f"SELECT ({listings}), {VERSION} FROM versions v WHERE {where}", values).fetchall()
-        places = self._places({listing for row in rows for listing in row[0].split(",")})
+        places = self._places(set(chain.from_iterable(listed_in.split(",") for listed_in, *_ in rows)))
         files = []
         for listed_in, *version in rows:
-            seen_in: dict[tuple[Place, bool], None] = {}
-            for listing in listed_in.split(","):
-                seen_in |= places[listing]
-            for place, is_redacted in seen_in:
-                file = file_use(version, place, None)
-                files.append(file if is_redacted else redacted_file(file))
+            for seen in dict.fromkeys(chain.from_iterable(map(places.__getitem__, listed_in.split(",")))):
+                file = file_use(version, seen.place, None)
+                files.append(file if seen.is_redacted else redacted_file(file))
         return files
 
-    def _places(self, listings: Iterable[str]) -> dict[str, dict[tuple[Place, bool], None]]:
+    def _places(self, listings: Iterable[str]) -> dict[str, list[_Seen]]:
         """Of the pods that each had their own copy of a listing, one stands for all."""
         query = f"""
             SELECT listing, endpoint, path_prefix, uri_cut, cluster, cluster_id, min(redaction)
             FROM {_OF_USES} WHERE listing IN (SELECT value FROM json_each(?))
             GROUP BY listing, iif(endpoint LIKE 'pod/%', '', endpoint), path_prefix, uri_cut, cluster_id
         """
-        places: dict[str, dict[tuple[Place, bool], None]] = defaultdict(dict)
+        places: dict[str, list[_Seen]] = defaultdict(list)
+        seen = cache(_Seen)
         for listing, *place, redaction in self._db.execute(query, [f"[{','.join(listings)}]"]):
-            places[str(listing)][place_of(*place), redaction == REDACTION] = None
+            places[str(listing)].append(seen(place_of(*place), redaction == REDACTION))
         return places
 
     def _batches_of(self, listings: Collection[int]) -> dict[int, list[StoredBatch]]:
@@ -232,13 +279,14 @@ class FileIndex:
         return {listing: self._of_listing[listing] for listing in listings}
 
     def _batch(self, row: Row) -> StoredBatch:
-        if row[0] not in self._batches:
-            self._batches[row[0]] = StoredBatch(self._db, row)
-        return self._batches[row[0]]
+        key = row[0]
+        if key not in self._batches:
+            self._batches[key] = StoredBatch(self._db, row)
+        return self._batches[key]
 
-    def _where_in(self, query: str, values: Iterable[object], ending: str = "") -> Iterator[Row]:
-        """`query` ends with a column."""
-        values = list(values)
+    def _where_in(self, query: str, values: Iterable[Any], ending: str = "") -> Iterator[Row]:
+        """`query` ends with a column. In order, the values' pages of its index are each read once."""
+        values = sorted(values)
         for start in range(0, len(values), _VALUES_AT_ONCE):
             some = values[start : start + _VALUES_AT_ONCE]
             yield from self._db.execute(f"{query} IN ({','.join('?' * len(some))}) {ending}", some)

@@ -44,7 +44,9 @@ def simulate(rng):
             tasks = tasks[-5:]
             continue
         run, task, started, seen = rng.choice(tasks)
-        place, action = rng.choice(PLACES), rng.choice(ACTIONS)
+        place, action = rng.choice([*PLACES, *list(disk)[-3:]]), rng.choice(ACTIONS)
+        if action == "write" and rng.random() < 0.3:
+            place = f"new-{number}"  # The walk has a short cut for a name that is written once.
         if action in ("read", "ranks"):
             for _, reader, _, has_seen in [it for it in tasks if it[0] == run and (action == "ranks" or it[1] == task)]:
                 events.append(Event(run, reader, started, False, place, disk[place][0], now, disk[place][1]))

@@ -38,7 +38,7 @@ class Ancestry:
         """Of some runs as a whole, and of some writes."""
         self.question, self._walk = question, walk
         arrivals = arrivals_by(question, writes)
-        walk.from_runs(runs, None, arrivals)
+        walk.start(runs, arrivals)
         self.visits = walk.visits
         self.runs = question.store.catalog.among(walk.visits)
         self._starts = [_Route(Arrival(run, None), None) for run in runs] + list(map(_Route, arrivals, writes))
@@ -107,18 +107,21 @@ class Ancestry:
     def _routes(self) -> dict[str, list[_Route]]:
         """The shortest first. A read counts only by some ways into its run, so a run may need several."""
         routes: dict[str, list[_Route]] = defaultdict(list)
-        waiting = {run: list(visit.flows) for run, visit in self.visits.items()}
+        waiting: dict[str, dict[int, list[Flow]]] = {run: defaultdict(list) for run in self.visits}  # By group.
+        for run, visit in self.visits.items():
+            for flow in visit.flows:
+                waiting[run][flow.read.actor.group].append(flow)
         queue = list(self._starts)
-        for route in queue:
-            run, later = route.arrival.run, []
+        for route in queue:  # It grows meanwhile.
+            run = route.arrival.run
             routes[run].append(route)
-            for flow in waiting[run]:
-                covered, rest = _split(flow, route)
-                if covered:
-                    queue.append(_Route(self._walk.arrival_by(covered), covered, route))
-                if rest:
-                    later.append(rest)
-            waiting[run] = later
+            for group in [route.arrival.group] if route.came_by else list(waiting[run]):
+                for flow in waiting[run].pop(group, ()):
+                    covered, rest = _split(flow, route)
+                    if covered:
+                        queue.append(_Route(self._walk.arrival_by(covered), covered, route))
+                    if rest:
+                        waiting[run][group].append(rest)
         return routes
 
     def _path(self, last: _Route, read: FileUse | None) -> list[Step]:
@@ -144,6 +147,8 @@ def _split(flow: Flow, route: _Route) -> tuple[Flow | None, Flow | None]:
     covered = {position for position in flow.reads.positions if route.covers(flow.read, position)}
     if len(covered) == len(flow.reads.positions):
         return flow, None
+    if not covered:
+        return None, flow
     return flow.only(lambda pair: pair.read in covered), flow.only(lambda pair: pair.read not in covered)
 
 
@@ -155,11 +160,12 @@ class WalkToTrainings(WalkUp):
     """It leaves a run only by copies and by models: a model that was converted or tuned was trained further back."""
 
     def __init__(self, question: Question) -> None:
-        super().__init__(question.index, question.flows, question.progress)
+        super().__init__(question.flows, question.progress)
         self._roles = question.roles
 
-    def _flows_from(self, run: str) -> list[Flow]:
-        narrowed = (flow if flow.write.actor.run == run else self._narrowed(flow) for flow in super()._flows_from(run))
+    def _flows_from(self, on_the_way: Part, timely: Part) -> list[Flow]:
+        flows, run = super()._flows_from(on_the_way, timely), on_the_way.batch.actor.run
+        narrowed = (flow if flow.write.actor.run == run else self._narrowed(flow) for flow in flows)
         return list(filter(None, narrowed))
 
     def _narrowed(self, flow: Flow) -> Flow | None:

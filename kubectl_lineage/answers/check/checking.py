@@ -32,7 +32,7 @@ def judge(
     allowed = Allowed(question, policy.named("only-from"))
     writes = [write for member in target.of_files for write in starting_writes(question, member)]
     writes.sort(key=lambda write: -(write.file.size or 0))  # Paths then start at the weights.
-    whole = Ancestry(question, target.runs, writes, WalkUp(question.index, question.flows, question.progress))
+    whole = Ancestry(question, target.runs, writes, WalkUp(question.flows, question.progress))
 
     found = [Violation(FRESH, f"the store may be stale: {reason}", is_unknown=True) for reason in staleness]
     found += [violation for member in target.of_files for violation in unmade_files(whole, member)]

@@ -66,8 +66,8 @@ def _part(question: Question, maker: Maker) -> _RunPart:
     groups = {task.group for task in run.tasks}
     if maker.group is None or len(groups) < 2:
         return _RunPart(run, batches, is_trial=False)
-    walk = WalkUp(question.index, question.flows, question.progress)
-    walk.from_arrivals([Arrival(run.id, END_OF_TIME, group=maker.group)], depth=2)
+    walk = WalkUp(question.flows, question.progress)
+    walk.start([], [Arrival(run.id, END_OF_TIME, group=maker.group)], depth=2)
     own = walk.visits[run.id].moments.keys()
     run.tasks = [task for task in run.tasks if task.group in own]
     run.metrics = final_metrics(run.tasks)

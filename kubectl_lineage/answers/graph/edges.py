@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import Literal, NamedTuple
@@ -11,10 +12,11 @@ from typing import Literal, NamedTuple
 from kubectl_lineage.answers.graph.folders import FolderLinker, began
 from kubectl_lineage.answers.graph.writes import AT, SECOND, WORST_CLOCK, Writes, hashes_of
 from kubectl_lineage.model import FileUse
-from kubectl_lineage.model.batches import Key, Use, overlap
+from kubectl_lineage.model.batches import Batch, Key, Part, Use, overlap
 from kubectl_lineage.store.index import FileIndex
 
 Evidence = Literal["hash", "version", "etag", "uri-size-time", "uri-time", "folder", "time"]
+Joined = tuple[int, int, int]  # The position of a write, that of its read, and when it was written.
 
 # Content this short, such as "done", is written by unrelated programs, so alone it proves little.
 _TINY = 64
@@ -65,6 +67,24 @@ class Linker:
     def links_to(self, reads: Iterable[Use]) -> list[Link]:
         """The edges of the graph that end in these reads."""
         return self.writes_seen_by(read for read in reads if self.carries_descent(read.file))
+
+    def plain_links(self, reads: Part) -> tuple[dict[Batch, list[Joined]], Part]:
+        """A short cut to the commonest edge: a hashed file that was written just once, and read there afterwards.
+
+        Returns what `links_to` would find for those, by the writing batch, and the reads that are left to it.
+        """
+        links: dict[Batch, list[Joined]] = defaultdict(list)
+        reader, read_times = reads.batch, reads.batch.times()
+        settled = set()
+        for writer, files in self._index.written_once(reads):
+            if writer.actor == reader.actor or writer.endpoint != reader.endpoint:
+                continue
+            write_times = writer.times()
+            for write, read, file in files:
+                if write_times[write] <= read_times[read] and self.carries_descent(file):
+                    links[writer].append((write, read, write_times[write]))
+                    settled.add(read)
+        return links, Part(reader, reads.positions - settled)
 
     def writes_seen_by(self, reads: Iterable[Use]) -> list[Link]:
         """For each read, the write that it saw: one, or several that cannot be told apart."""

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from kubectl_lineage.answers.graph.edges import Evidence, Link, Linker
+from kubectl_lineage.answers.graph.edges import Evidence, Joined, Link, Linker
 from kubectl_lineage.answers.graph.writes import MOST_REMEMBERED, hashes_of
 from kubectl_lineage.model.batches import Actor, Batch, Key, Part, Positions, Use
 from kubectl_lineage.model.files import from_blob
+from kubectl_lineage.store.batches import shared_positions
 from kubectl_lineage.store.index import FileIndex
 
 
@@ -24,11 +25,11 @@ class Pair(NamedTuple):
 class Pairs:
     __slots__ = ("_columns", "earliest", "latest", "reads", "writes")
 
-    def __init__(self, pairs: Sequence[tuple[int, int, int]]) -> None:
+    def __init__(self, pairs: Sequence[Joined]) -> None:
         writes, reads, times = zip(*pairs, strict=True)
         self._columns = array("h", writes), array("h", reads), array("q", times)
-        self.writes: Positions = frozenset(writes)
-        self.reads: Positions = frozenset(reads)
+        self.writes: Positions = shared_positions(writes)
+        self.reads: Positions = shared_positions(reads)
         self.earliest: int = min(times)
         self.latest: int = max(times)
 
@@ -77,7 +78,7 @@ class _Shared(NamedTuple):
 
 class Flows:
     def __init__(self, index: FileIndex, linker: Linker) -> None:
-        self._index, self._linker = index, linker
+        self.index, self._linker = index, linker
         self._perhaps_written = cache(index.entries.perhaps_written)
         self._perhaps_copied = cache(index.perhaps_copied)
         self._into = cache(self._link)
@@ -90,16 +91,18 @@ class Flows:
         self._names_searched: set[str] = set()  # Hashes and URIs, since every run may have written the same one.
 
     def into(self, reads: Part) -> list[Flow]:
+        if not reads.positions:
+            return []
         if self._may_meet_folders(reads.batch):
-            return self._into(reads) if reads.positions else []
+            return self._into(reads)
         positions = reads.positions & self._perhaps_written(reads.batch.listing)
         return self._into(Part(reads.batch, positions)) if positions else []
 
     def out_of(self, writes: Part) -> list[Flow]:
         """They are found from their reads, so that both directions have the very same edges."""
-        if new := _take_new(self._searched, writes):
+        if new := take_new(self._searched, writes):
             for reads in self._reads_like(new):
-                unlinked = _take_new(self._linked, reads)
+                unlinked = take_new(self._linked, reads)
                 for flow in self._link(unlinked) if unlinked else ():
                     self._by_writer[flow.write].append(flow)
         return list(from_positions(self._by_writer[writes.batch], writes.positions))
@@ -113,19 +116,22 @@ class Flows:
         }
 
     def _reads_like(self, writes: Part) -> list[Part]:
-        uris, hashes = (names - self._names_searched for names in self._index.names(writes))
+        """Those of the very same versions, and of others with their names or contents."""
+        related = [it for it in self.index.entries.related(writes.batch.listing) if it.position in writes.positions]
+        uris = {it.uri for it in related if it.uri} - self._names_searched
+        hashes = {it.sha256 for it in related if it.sha256} - self._names_searched
         if len(self._names_searched) > MOST_REMEMBERED:
             self._names_searched.clear()
         self._names_searched |= hashes | uris
-        return [*self._index.reads_like(hashes, uris), *self._linker.folders.reads_near(writes, uris)]
+        return [*self.index.reads_like(hashes, uris, writes), *self._linker.folders.reads_near(writes)]
 
     def _may_meet_folders(self, reads: Batch) -> bool:
-        return not self._index.folders.is_empty and (reads.is_of_folders or self._is_near_written_folder(reads.listing))
+        return not self.index.folders.is_empty and (reads.is_of_folders or self._is_near_written_folder(reads.listing))
 
     def _find_written_folder(self, listing: int) -> bool:
-        span = self._index.span(listing)
+        span = self.index.span(listing)
         first, last = from_blob(span.first), from_blob(span.last)
-        return bool(self._index.folders.around([first], True) or self._index.folders.is_written_between(first, last))
+        return bool(self.index.folders.around([first], True) or self.index.folders.is_written_between(first, last))
 
     def _link(self, reads: Part) -> list[Flow]:
         """The first task that read these files is linked by itself, since it is mostly the only one."""
@@ -134,17 +140,20 @@ class Flows:
             return _bundled(batch, self._linker.links_to(reads.uses()))
         if reads.content not in self._shared:
             self._shared[reads.content] = None
-            return _bundled(batch, self._linker.links_to(reads.uses()))
+            return self._link_alone(reads)
         first, last = min(batch.times()), max(batch.times())
         shared = self._shared[reads.content]
         if shared and shared.after < first and last < shared.before and batch.actor not in shared.writers:
             return [flow._replace(read=batch) for flow in shared.flows]
-        uses = reads.uses()
-        flows = _bundled(batch, self._linker.links_to(uses))
-        shared = self._for_others(uses, first, last, flows)
+        flows = self._link_alone(reads)
+        shared = self._for_others(reads.uses(), first, last, flows)
         if shared.after < shared.before and batch.actor not in shared.writers:
             self._shared[reads.content] = shared
         return flows
+
+    def _link_alone(self, reads: Part) -> list[Flow]:
+        plain, rest = self._linker.plain_links(reads)
+        return _bundled(reads.batch, self._linker.links_to(rest.uses()) if rest.positions else (), plain)
 
     def _for_others(self, reads: list[Use], first: int, last: int, flows: list[Flow]) -> _Shared:
         writes = self._linker.writes
@@ -162,18 +171,21 @@ def from_positions(flows: Iterable[Flow], writes: Positions) -> Iterator[Flow]:
             yield narrowed
 
 
-def _bundled(reads: Batch, links: Iterable[Link]) -> list[Flow]:
-    pairs: dict[tuple[Batch, Evidence, bool], list[tuple[int, int, int]]] = defaultdict(list)
+def _bundled(reads: Batch, links: Iterable[Link], plain: Mapping[Batch, list[Joined]] | None = None) -> list[Flow]:
+    pairs: dict[tuple[Batch, Evidence, bool], list[Joined]] = defaultdict(list)
+    for batch, joined in (plain or {}).items():
+        pairs[batch, "hash", False] = joined
     for write, read, by, is_ambiguous in links:
         pairs[write.batch, by, is_ambiguous].append((write.position, read.position, write.at))
     return [Flow(write, reads, by, is_ambiguous, Pairs(each)) for (write, by, is_ambiguous), each in pairs.items()]
 
 
-def _take_new(done: dict[Batch, Positions], part: Part) -> Part | None:
+def take_new(done: dict[Batch, Positions], part: Part) -> Part | None:
     """Adds the part to `done`, and returns what of it was not there."""
     if part.batch not in done:
         done[part.batch] = part.positions
         return part
-    new = part.positions - done[part.batch]
+    if not (new := part.positions - done[part.batch]):
+        return None
     done[part.batch] |= new
-    return Part(part.batch, new) if new else None
+    return Part(part.batch, new)

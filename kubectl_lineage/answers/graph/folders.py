@@ -79,10 +79,13 @@ class FolderLinker:
         ]
         return parts_of(use.key for use in found)
 
-    def reads_near(self, writes: Part, uris: Iterable[str]) -> list[Part]:
-        """All that may have seen these writes. `uris` are their files'."""
-        folders = [use.file.uri for use in writes.uses()] if writes.batch.is_of_folders else []
-        rolled = self._folders.around([*uris, *folders], written=False)
+    def reads_near(self, writes: Part) -> list[Part]:
+        """All that may have seen these writes."""
+        if self._folders.is_empty:
+            return []
+        uris = [use.file.uri for use in writes.uses()]
+        folders = uris if writes.batch.is_of_folders else []
+        rolled = self._folders.around(uris, written=False)
         rolled += [use for uri in folders for use in self._folders.below(uri, written=False)]
         listed = [part for uri in folders for part in self._index.uses_below(uri, written=False)]
         return [*parts_of(use.key for use in rolled), *listed]

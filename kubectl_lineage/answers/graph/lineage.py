@@ -107,14 +107,14 @@ class Lineage:
 
 def trace_up(question: Question, target: Target, depth: int | None = None, one_maker: bool = False) -> Lineage:
     """With `one_maker`, content that several runs made is traced through the last of them only."""
-    walk = WalkUp(question.index, question.flows, question.progress)
+    walk = WalkUp(question.flows, question.progress)
     writes = [write for member in target.of_files for write in starts.telling_writes(question, member)]
     copies = starts.copies_among(question, writes)
     writes.sort(key=lambda write: write.key in copies)
     if one_maker and target.by_content:
         writes = list({write.file.sha256 or write.key: write for write in reversed(writes)}.values())
     uses = _by_run(parts_of(write.key for write in writes), copies)
-    walk.from_runs(target.runs, depth, arrivals_by(question, writes))
+    walk.start(target.runs, arrivals_by(question, writes), depth)
     runs = _reached(question, walk, depth, down=False)
     if target.is_recorded:
         doubts = doubts_upstream(question, {run for run, visit in walk.visits.items() if visit.moments})
@@ -125,11 +125,11 @@ def trace_up(question: Question, target: Target, depth: int | None = None, one_m
 
 
 def trace_down(question: Question, target: Target, depth: int | None = None) -> Lineage:
-    walk = WalkDown(question.index, question.flows, question.progress)
+    walk = WalkDown(question.flows, question.progress)
     reads = [part for member in target.of_files for part in starts.readers(question, member)]
     reads.sort(key=lambda part: -part.batch.actor.started)
     uses = _by_run(reads, set())
-    walk.from_runs(target.runs, depth, list(map(arrival_at, reads)))
+    walk.start(target.runs, list(map(arrival_at, reads)), depth)
     runs = _reached(question, walk, depth, down=True)
     writes = [part for run in runs.values() for part in run.parts]
     doubts = [doubt for member in target.members or [target] for doubt in doubts_downstream(question, member, writes)]

@@ -7,17 +7,19 @@ read before something was written can have shaped it, and a copy descends from i
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
-from kubectl_lineage.answers.graph.flows import Flow, Flows, from_positions
+from kubectl_lineage.answers.graph.flows import Flow, Flows, from_positions, take_new
 from kubectl_lineage.answers.graph.writes import END_OF_TIME, SECOND
 from kubectl_lineage.model.batches import Actor, Batch, Part, Positions, parts_of
-from kubectl_lineage.store.index import FileIndex
 
 # A run's pods are on several nodes, whose clocks differ. When in doubt, an input counts.
 CLOCK_SKEW = 2 * SECOND
+NOTHING: Positions = frozenset()
 OnProgress = Callable[[int], None]  # Told how many runs have been reached.
 
 
@@ -47,60 +49,79 @@ class Visit:
 class Walk(ABC):
     """It goes level by level, so a run's depth is its shortest distance."""
 
-    def __init__(self, index: FileIndex, flows: Flows, progress: OnProgress) -> None:
-        self._index, self._flows, self._progress = index, flows, progress
+    def __init__(self, flows: Flows, progress: OnProgress) -> None:
+        self._index, self._flows, self._progress = flows.index, flows, progress
         self.visits: dict[str, Visit] = {}
+        self._groups = cache(self._batches_by_group)
+        # By run, the groups of which more is on the way than has been looked at. A run may have thousands.
+        self._grown: dict[str, dict[int, None]] = defaultdict(dict)
+        self._parts: dict[Batch, Part] = {}
+        self._onward: dict[Batch, list[Flow]] = {}
 
-    def from_runs(self, runs: Iterable[str], depth: int | None, also: Sequence[Arrival] = ()) -> None:
-        """These runs are at depth 0, and those that `also` leads into at 1."""
-        whole = []
+    def start(self, runs: Iterable[str], arrivals: Sequence[Arrival] = (), depth: int | None = None) -> None:
+        """Walks from these whole runs, which are at depth 0, and from the arrivals, which are at 1."""
         for run in runs:
             self.visits[run] = Visit(0, is_start=True)
-            groups = {0, *(batch.actor.group for batch in self._index.batches_and_folders(run))}
-            whole += [Arrival(run, self._all_time(), group=group) for group in groups]
-        if whole:
-            self._go(whole, depth, 0, also)
-        else:
-            self.from_arrivals(also, depth)
+            for group in {0, *self._groups(run)}:
+                self._arrive(Arrival(run, self._all_time(), group=group), 0)
+        level = 0
+        arrivals = [] if self.visits and depth == 0 else [*self._leave_level(0), *arrivals]
+        while arrivals:
+            level += 1
+            for arrival in arrivals:
+                self._arrive(arrival, level)
+            arrivals = self._leave_level(level) if depth is None or level < depth else ()
+        self._finish()
 
-    def from_arrivals(self, arrivals: Sequence[Arrival], depth: int | None) -> None:
-        self._go(arrivals, depth, 1, ())
-
-    def _go(self, arrivals: Sequence[Arrival], depth: int | None, level: int, joining: Sequence[Arrival]) -> None:
-        while grown := [run for run in dict.fromkeys(self._arrive(arrival, level) for arrival in arrivals) if run]:
-            if depth is not None and level >= depth:
-                for run in grown:
-                    self.visits[run].parts = self._parts(run)
-                return
-            arrivals = [*(arrival for run in grown for arrival in self._cross(run, level)), *joining]
-            joining, level = (), level + 1
+    def _leave_level(self, level: int) -> list[Arrival]:
+        return [arrival for run in list(self._grown) for arrival in self._cross(run, level)]
 
     def _cross(self, run: str, level: int) -> list[Arrival]:
         """Follows what its tasks handed to each other until nothing is added, and returns the ways out."""
         self._progress(len(self.visits))
-        visit = self.visits[run]
-        while True:
-            visit.parts = self._parts(run)
-            visit.flows = self._flows_from(run)
-            arrivals = sorted((self.arrival_by(flow) for flow in visit.flows), key=lambda it: -(it.moment or 0))
-            grown = [self._arrive(arrival, level) for arrival in arrivals if arrival.run == run]
-            if not any(grown):
-                return [arrival for arrival in arrivals if arrival.run != run]
+        ways_out = []
+        while batches := self._take_grown(run):
+            for batch in batches:
+                timely = self._timely(batch)
+                self._parts[batch] = part = self._on_the_way(timely)
+                self._onward[batch] = self._flows_from(part, timely)
+            arrivals = [self.arrival_by(flow) for batch in batches for flow in self._onward[batch]]
+            for arrival in arrivals:
+                if arrival.run == run:
+                    self._arrive(arrival, level)
+                else:
+                    ways_out.append(arrival)
+        return sorted(ways_out, key=lambda arrival: -(arrival.moment or 0))
 
-    def _arrive(self, arrival: Arrival, level: int) -> str | None:
-        """Returns the run, if more of it is on the way now."""
+    def _arrive(self, arrival: Arrival, level: int) -> None:
         visit = self.visits.setdefault(arrival.run, Visit(level))
-        has_grown = False
         if arrival.task:
             visit.tasks.add(arrival.task)
         moment = visit.moments.get(arrival.group)
         if arrival.moment is not None and (moment is None or self._is_wider(arrival.moment, moment)):
-            visit.moments[arrival.group], has_grown = arrival.moment, True
-        for batch, positions in arrival.reads:
-            known = visit.reads.get(batch)
-            if known is None or not positions <= known:
-                visit.reads[batch], has_grown = known | positions if known else positions, True
-        return arrival.run if has_grown else None
+            visit.moments[arrival.group] = arrival.moment
+            self._grown[arrival.run][arrival.group] = None
+        for reads in arrival.reads:
+            if take_new(visit.reads, reads):
+                self._grown[arrival.run][arrival.group] = None
+
+    def _finish(self) -> None:
+        """The runs at the last depth have files on the way too, which are not followed."""
+        for run, visit in self.visits.items():
+            for batch in self._take_grown(run):
+                self._parts[batch] = self._on_the_way(self._timely(batch))
+            batches = [batch for batch in self._index.batches_and_folders(run) if batch in self._parts]
+            visit.parts = [self._parts[batch] for batch in batches if self._parts[batch].positions]
+            visit.flows = [flow for batch in batches for flow in self._onward.get(batch, ())]
+
+    def _take_grown(self, run: str) -> list[Batch]:
+        return [batch for group in self._grown.pop(run, ()) for batch in self._groups(run).get(group, ())]
+
+    def _batches_by_group(self, run: str) -> dict[int, list[Batch]]:
+        groups = defaultdict(list)
+        for batch in self._index.batches_and_folders(run):
+            groups[batch.actor.group].append(batch)
+        return groups
 
     @abstractmethod
     def arrival_by(self, flow: Flow) -> Arrival: ...
@@ -112,10 +133,15 @@ class Walk(ABC):
     def _is_wider(self, moment: int, other: int) -> bool: ...
 
     @abstractmethod
-    def _parts(self, run: str) -> list[Part]: ...
+    def _timely(self, batch: Batch) -> Part:
+        """The files that are on the way by their times."""
 
     @abstractmethod
-    def _flows_from(self, run: str) -> list[Flow]: ...
+    def _on_the_way(self, timely: Part) -> Part:
+        """Corrected for copies."""
+
+    @abstractmethod
+    def _flows_from(self, on_the_way: Part, timely: Part) -> list[Flow]: ...
 
 
 class WalkUp(Walk):
@@ -133,19 +159,19 @@ class WalkUp(Walk):
     def _is_wider(self, moment: int, other: int) -> bool:
         return moment > other
 
-    def _parts(self, run: str) -> list[Part]:
-        visit, parts = self.visits[run], []
-        for batch in self._index.batches_and_folders(run):
-            reads = self._index.fetched(batch) if batch.is_written else batch.whole()
-            moment = visit.moments.get(batch.actor.group)
-            timely = frozenset() if moment is None else _between(reads, -END_OF_TIME, moment + CLOCK_SKEW)
-            positions = timely | visit.reads[batch] if batch in visit.reads else timely
-            if positions:
-                parts.append(Part(batch, positions))
-        return parts
+    def _timely(self, batch: Batch) -> Part:
+        moment = self.visits[batch.actor.run].moments.get(batch.actor.group)
+        if moment is None:
+            return Part(batch, NOTHING)
+        reads = self._index.fetched(batch) if batch.is_written else batch.whole()
+        return _between(reads, -END_OF_TIME, moment + CLOCK_SKEW)
 
-    def _flows_from(self, run: str) -> list[Flow]:
-        return [flow for part in self.visits[run].parts for flow in self._flows.into(part)]
+    def _on_the_way(self, timely: Part) -> Part:
+        originals = self.visits[timely.batch.actor.run].reads.get(timely.batch)
+        return Part(timely.batch, timely.positions | originals) if originals else timely
+
+    def _flows_from(self, on_the_way: Part, timely: Part) -> list[Flow]:
+        return self._flows.into(on_the_way)
 
 
 class WalkDown(Walk):
@@ -158,40 +184,30 @@ class WalkDown(Walk):
     def _is_wider(self, moment: int, other: int) -> bool:
         return moment < other
 
-    def _parts(self, run: str) -> list[Part]:
-        visit = self.visits[run]
-        if visit.is_start:
-            return self._timely(run)
-        parts = []
-        for writes in self._timely(run):
-            foreign = {
-                position
-                for position, reads in self._flows.mere_copies(writes).items()
-                if not any(read in visit.reads.get(batch, ()) for batch, read in reads)
-            }
-            if len(foreign) < len(writes.positions):
-                parts.append(Part(writes.batch, writes.positions - foreign) if foreign else writes)
-        return parts
+    def _timely(self, batch: Batch) -> Part:
+        if not batch.is_written:
+            return Part(batch, NOTHING)
+        return _between(batch.whole(), self._since(batch.actor), END_OF_TIME)
 
-    def _flows_from(self, run: str) -> list[Flow]:
-        on_the_way = dict(self.visits[run].parts)
-        flows: list[Flow] = []
-        for writes in self._timely(run):
-            found = self._flows.out_of(writes)
-            proven = (flow for flow in found if flow.by != "time")
-            flows += from_positions(proven, on_the_way.get(writes.batch, frozenset()))
-            # What was read then is an earlier version than the one recorded, and may be from before the way came here.
-            missed = (flow.since(self._since(writes.batch.actor)) for flow in found if flow.by == "time")
-            flows += filter(None, missed)
-        return flows
+    def _on_the_way(self, timely: Part) -> Part:
+        visit = self.visits[timely.batch.actor.run]
+        if visit.is_start or not timely.positions:
+            return timely
+        foreign = {
+            position
+            for position, reads in self._flows.mere_copies(timely).items()
+            if not any(read in visit.reads.get(batch, ()) for batch, read in reads)
+        }
+        return Part(timely.batch, timely.positions - foreign) if foreign else timely
 
-    def _timely(self, run: str) -> list[Part]:
-        groups = self.visits[run].moments
-        written = (
-            it.whole() for it in self._index.batches_and_folders(run) if it.is_written and it.actor.group in groups
-        )
-        parts = (Part(part.batch, _between(part, self._since(part.batch.actor), END_OF_TIME)) for part in written)
-        return [part for part in parts if part.positions]
+    def _flows_from(self, on_the_way: Part, timely: Part) -> list[Flow]:
+        if not timely.positions:
+            return []
+        found = self._flows.out_of(timely)
+        proven = from_positions((flow for flow in found if flow.by != "time"), on_the_way.positions)
+        # What was read then is an earlier version than the one recorded, and may be from before the way came here.
+        missed = (flow.since(self._since(timely.batch.actor)) for flow in found if flow.by == "time")
+        return [*proven, *filter(None, missed)]
 
     def _since(self, actor: Actor) -> int:
         return self.visits[actor.run].moments[actor.group] - CLOCK_SKEW
@@ -207,8 +223,8 @@ def arrival_by_task(actor: Actor, moment: int | None, reads: Iterable[Part]) -> 
     return Arrival(actor.run, moment, reads, actor.task, actor.group)
 
 
-def _between(part: Part, earliest: int, latest: int) -> Positions:
+def _between(part: Part, earliest: int, latest: int) -> Part:
     times = part.batch.times()
     if earliest <= min(times) and max(times) <= latest:
-        return part.positions
-    return frozenset(position for position in part.positions if earliest <= times[position] <= latest)
+        return part
+    return Part(part.batch, frozenset(position for position in part.positions if earliest <= times[position] <= latest))

@@ -42,8 +42,8 @@ def descents(
     starts = _among_ancestors(question, sources, runs or ()) if is_few else _anywhere(question, sources)
     reached: dict[str, list[Descent]] = defaultdict(list)
     for source, flows, reads in starts:
-        walk = WalkDown(question.index, flows, question.progress)
-        walk.from_runs([source.run] if source.run else [], None, list(map(arrival_at, reads)))
+        walk = WalkDown(flows, question.progress)
+        walk.start([source.run] if source.run else [], list(map(arrival_at, reads)))
         for run, visit in walk.visits.items():
             if runs is None or run in runs:
                 reached[run].append(Descent(source, [*(Part(*each) for each in visit.reads.items()), *visit.parts]))
@@ -57,8 +57,8 @@ def _anywhere(question: Question, sources: Sequence[Selection]) -> Iterator[_Sta
 
 
 def _among_ancestors(question: Question, sources: Sequence[Selection], runs: Collection[str]) -> Iterator[_Start]:
-    ancestry = WalkUp(question.index, question.flows, question.progress)
-    ancestry.from_runs(runs, None)
+    ancestry = WalkUp(question.flows, question.progress)
+    ancestry.start(runs)
     flows = _KnownFlows(question, [flow for visit in ancestry.visits.values() for flow in visit.flows])
     finder = Finder(question, sources)
     reads: dict[Selection, list[Part]] = {source: [] for source in sources if source.run in ancestry.visits}
