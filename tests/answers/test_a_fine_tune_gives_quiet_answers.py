@@ -62,7 +62,7 @@ def runs(history):
 def test_show_lists_each_file_once_and_only_counts_scratch_copies(history, runs):
     shown = history.plugin("show", runs[0]).stdout
     assert shown.count("/code/train.py") == shown.count("/tmp/") == 1
-    assert "Outputs: 8 files" in shown and "2 files at file:///tmp/" in shown and "ETag d5128544" in shown
+    assert "Outputs: 8 files" in shown and "2 files at /tmp/" in shown and "ETag d5128544" in shown
 
 
 def test_a_downloaded_folder_leads_to_its_one_training_and_its_resume(history, runs):
