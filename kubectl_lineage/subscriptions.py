@@ -5,20 +5,25 @@ They are kept in the user's own folder, under the store's identity, so that noth
 
 from __future__ import annotations
 
+import fcntl
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.settings import config_directory
+from kubectl_lineage.settings import STORE_FILE, config_directory
 
 if TYPE_CHECKING:
     from subprocess import Popen
 
 COLLECTOR = "collector"
 _VERSION = 1
+_FAILURE = f"{STORE_FILE}.unsent"  # The store's .gitignore covers it.
+_LONGEST_FAILURE = 2000
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,42 @@ def start_sync(store_folder: Path, subscription: Subscription, is_awaited: bool)
     process = start_detached("kubectl_lineage.sync.automatic", variables)
     assert process.stdin and process.stdout
     with process.stdin:
-        process.stdin.write(json.dumps(asdict(subscription)).encode())
+        process.stdin.write(json.dumps([asdict(subscription), is_awaited]).encode())
     if not is_awaited:
         process.stdout.close()
     return process
+
+
+def send_in_background(store_folder: Path, store_identity: str) -> None:
+    for subscription in Subscriptions(store_identity).all():
+        if subscription.sends:
+            start_sync(store_folder, subscription, is_awaited=False)
+
+
+@contextmanager
+def failure_noted(store_folder: Path, subscription: Subscription) -> Iterator[None]:
+    """Around a send that no command waits for. The note is written first, so that it is there after a kill too."""
+    path = store_folder / f"{_FAILURE}-{subscription.key}-{os.getpid()}"
+    draft = path.with_name(f"{STORE_FILE}.draft-{os.getpid()}")
+    with open(draft, "w", errors="backslashreplace") as note:
+        fcntl.flock(note, fcntl.LOCK_EX)  # Nobody reads it while it is held.
+        print(f"a finished run may not have reached {subscription}", end="", file=note, flush=True)
+        draft.replace(path)
+        try:
+            yield
+        except (LineageError, OSError) as error:
+            note.write(f": {error}")
+            raise
+        path.unlink()
+
+
+def take_failures(store_folder: Path, subscription: Subscription | None = None) -> list[str]:
+    """Warnings of the background sends that failed. Each is given once."""
+    failures = []
+    with suppress(OSError):  # The store's folder may be missing, or not ours to change.
+        for path in sorted(store_folder.glob(f"{_FAILURE}-{subscription.key if subscription else '*'}-*")):
+            with suppress(BlockingIOError, FileNotFoundError), open(path, errors="replace") as note:
+                fcntl.flock(note, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                path.unlink()
+                failures.append(f'{note.read(_LONGEST_FAILURE).rstrip(".")}. Run "kubectl lineage sync".')
+    return list(dict.fromkeys(failures))

@@ -11,10 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from kubectl_lineage.answers.graph.lineage import trace_up, with_tags
+from kubectl_lineage.answers.graph.lineage import trace_up
 from kubectl_lineage.answers.provenance import Provenance, maker_id, provenance
 from kubectl_lineage.answers.question import Question
-from kubectl_lineage.answers.tags.stored import stored_tags
 from kubectl_lineage.answers.targets import Target, resolve
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.export import cyclonedx, in_toto, model_card, openlineage, spreadsheet
@@ -166,14 +165,9 @@ def _csv(subject: _Subject, output: TextIO) -> None:
 
 
 def _archive(subject: _Subject, output: TextIO) -> None:
-    from kubectl_lineage.ingest.archive import write_archive
+    from kubectl_lineage.ingest.archive import write_archives
 
-    for run in subject.runs():
-        write_archive(subject.question.store, run.id, output.buffer, subject.export.snapshots)
-    if subject.export.ancestors and stored_tags(subject.question.store):
-        held = with_tags(subject.question, trace_up(subject.question, subject.target)).target_tags()
-        if names := ", ".join(dict.fromkeys(str(each.tag) for each in held)):
-            subject.warn(printable(f"an archive holds no tags, so its reader will not see {names}"))
+    write_archives(subject.question.store, [run.id for run in subject.runs()], output.buffer, subject.export.snapshots)
 
 
 FORMATS: dict[str, Callable[[_Subject, TextIO], None]] = {

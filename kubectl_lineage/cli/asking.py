@@ -15,6 +15,7 @@ from kubectl_lineage.cluster.arguments import KubectlArguments
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.settings import Settings, load_settings, store_directory
 from kubectl_lineage.store import Store
+from kubectl_lineage.subscriptions import take_failures
 from kubectl_lineage.sync.keeping_up import send_now
 from kubectl_lineage.views.progress import Progress
 from kubectl_lineage.views.text import warn
@@ -37,9 +38,12 @@ def asking(context: typer.Context, settings: Settings | None = None, by_cluster:
     """Shows progress on a terminal while an answer takes long."""
     gc.disable()  # An answer keeps all that it builds, and looking for garbage among that takes a third of its time.
     kubectl = context.obj if by_cluster else KubectlArguments()
+    folder = store_directory()
+    for failure in take_failures(folder):
+        warn(failure)
     try:
         with Progress() as progress:
-            yield LineageStore(store_directory(), settings or load_settings(), kubectl, progress.reached, warn)
+            yield LineageStore(folder, settings or load_settings(), kubectl, progress.reached, warn)
     finally:
         gc.freeze()
         gc.enable()
@@ -52,7 +56,7 @@ def share(store: Store) -> None:
 
 
 def one_target(words: Sequence[str] | None) -> str | None:
-    first, *others = [*references(words), None]
-    if others[1:]:
-        raise LineageError(f"expected one target, not {len(others)}", "For several files, name their folder.")
-    return first
+    targets = list(references(words))
+    if len(targets) > 1:
+        raise LineageError(f"expected one target, not {len(targets)}", "For several files, name their folder.")
+    return targets[0] if targets else None

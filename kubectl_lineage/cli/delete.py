@@ -9,6 +9,7 @@ from kubectl_lineage.cli.asking import asking, share
 from kubectl_lineage.cli.choosing import Namespace, OfKind, OlderThan, Selector, WithStatus, references
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.recording.git import author
+from kubectl_lineage.subscriptions import Subscriptions
 from kubectl_lineage.sync.erasing import erase
 from kubectl_lineage.views.text import dry_run_mark, note, printable
 
@@ -53,7 +54,9 @@ def command(
     outcome = "erased" if everywhere else "deleted from the store"
     for run in runs:
         print(printable(f"run/{run.id} ({run.reference}) {outcome}{dry_run_mark(dry_run)}"))
-    if runs and everywhere and not dry_run:
-        share(store)
     if not runs:
         note("No runs match.")
+    elif everywhere and not dry_run:
+        share(store)
+    elif not everywhere and Subscriptions(store.identity).all():
+        note('The team keeps its copies: "sync --restore" fetches them again, and "delete --everywhere" erases them.')

@@ -33,11 +33,15 @@ def command(
     """
     if not settings.mount_map and not clear:
         raise LineageError("no mount map is set", "Pass --mount-map PATH=URI, or set mount-map in config.yaml.")
+    if words and everything:
+        raise LineageError("--all cannot be combined with the names of runs", "Give one or the other.")
     with asking(context, settings) as lineage, lineage.opened(namespace) as (store, scope):
         if words:
             runs = [find_run(store, reference, scope) for reference in references(words)]
+        elif everything:
+            runs = select_runs(store, scope, RunFilter())
         else:
-            runs = select_runs(store, scope, RunFilter()) if everything else [find_run(store, None, scope)]
+            runs = [find_run(store, None, scope)]
     user = author()
     for run in runs:
         renamed = remap(store, run.id, () if clear else settings.mount_map, dry_run, user)

@@ -31,6 +31,7 @@ def command(
     with_snapshots: Annotated[
         bool, typer.Option("--with-snapshots", help="Send the masked texts of code and configuration too.")
     ] = False,
+    restore: Annotated[bool, typer.Option("--restore", help="Also fetch the runs that were deleted here.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count what would be exchanged.")] = False,
     forgets: Annotated[bool, typer.Option("--forget", help="Stop syncing with the remote automatically.")] = False,
 ) -> None:
@@ -47,6 +48,8 @@ def command(
     """
     if push and pull:
         raise LineageError("--push cannot be combined with --pull", "Give neither, to do both.")
+    if push and restore:
+        raise LineageError("--push cannot be combined with --restore", "Leave out --push: restoring fetches.")
     store = Store.open(create=not (dry_run or forgets))
     remotes = chosen_remotes(store, remote, load_settings(), context.obj)
     if forgets:
@@ -63,7 +66,7 @@ def command(
     subscriptions = [replace(each, **given) for each in remotes]
     is_whole = True
     with closing(ProgressBar()) as bar:
-        for synced in sync_each(store, subscriptions, dry_run, bar.update):
+        for synced in sync_each(store, subscriptions, dry_run, restore, bar.update):
             bar.close()
             is_whole &= _print(synced, dry_run)
             if not given and (reminder := kept_flags(synced.subscription)):

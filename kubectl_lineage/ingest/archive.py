@@ -1,4 +1,4 @@
-"""A whole run as JSON lines, for a colleague's store.
+"""Whole runs and their tags as JSON lines, for a colleague's store.
 
 It holds what the cluster said and the opened frames, so reading it takes the same checks and merging as an attach.
 """
@@ -8,54 +8,73 @@ from __future__ import annotations
 import json
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from itertools import chain
 from typing import IO
 
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.ingest.allowance import Allowance
+from kubectl_lineage.ingest.archived_tags import add_tag, tags_about
 from kubectl_lineage.ingest.ingest import Ingest, redact
 from kubectl_lineage.ingest.ledger import Ledger, files_as_frames, held_frames, snapshots_as_frames, stored_ledger
 from kubectl_lineage.ingest.staging import Staging, read_frame
 from kubectl_lineage.model import Run
+from kubectl_lineage.model.events import Event
 from kubectl_lineage.model.shapes import MALFORMED, require
+from kubectl_lineage.model.tags import Tag
 from kubectl_lineage.redacting import NO_SECRETS
 from kubectl_lineage.store import Store
 from kubectl_lineage.store.copies import SeenIn
 from pod_shim.protocol.frames import MAX_UNPACKED, pack
 
+_VERSION_KEY = "kubectlLineageArchive"
 MAGIC = b'{"kubectlLineageArchive":'
-VERSION = 2
+VERSION = 3
 MAX_HEADER = 32 << 20
 _MAX_FRAME_LINE = 8 * MAX_UNPACKED
+
+
+def write_archives(store: Store, run_ids: Sequence[str], output: IO[bytes], snapshots: bool = False) -> None:
+    """Tags come first, so that a file that is cut never gives a run without them."""
+    for event in tags_about(store, run_ids):
+        output.write(_line({_VERSION_KEY: VERSION, "tag": asdict(event)}))
+    for run_id in run_ids:
+        write_archive(store, run_id, output, snapshots)
 
 
 def write_archive(store: Store, run_id: str, output: IO[bytes], snapshots: bool = False) -> None:
     with store.transaction(write=False):
         ledger = stored_ledger(store, run_id)
         assert ledger
-        frames = store.frames(run_id) if store.is_redacted(run_id) else _redact_older(store, ledger)
-        header = {"kubectlLineageArchive": VERSION, **ledger.dump()}
+        stored = store.frames(run_id) if store.is_redacted(run_id) else _redact_older(store, ledger)
+        header = {_VERSION_KEY: VERSION, **ledger.dump()}
         del header["secret_sources"]  # They have been applied.
-        output.write(json.dumps(header, separators=(",", ":")).encode() + b"\n")
-        lines = 0
-        for seen_in, plain in chain(
-            frames, files_as_frames(store, ledger), snapshots_as_frames(store, ledger) if snapshots else ()
-        ):
+        output.write(_line(header))
+        texts = snapshots_as_frames(store, ledger) if snapshots else ()
+        frames = 0
+        for seen_in, plain in chain(stored, files_as_frames(store, ledger), texts):
             packed = zlib.decompressobj()
             frame = json.loads(packed.decompress(plain, MAX_UNPACKED))
-            output.write(json.dumps([seen_in, frame, packed.unused_data.hex()], separators=(",", ":")).encode() + b"\n")
-            lines += 1
-        output.write(b'{"frames":%d}\n' % lines)
+            output.write(_line([seen_in, frame, packed.unused_data.hex()]))
+            frames += 1
+        output.write(_line({"frames": frames}))
 
 
-def read_archives(store: Store, source: IO[bytes], name: str, mount_map: Sequence[tuple[str, str]]) -> Iterator[Run]:
-    """Several archives may follow each other. Each is stored whole or not at all."""
+def read_archives(
+    store: Store, source: IO[bytes], name: str, mount_map: Sequence[tuple[str, str]]
+) -> Iterator[Run | Tag]:
+    """Yields each run, and each tag that is new to the store. A run is stored whole or not at all."""
     allowance = Allowance()
     try:
         while line := _next_line(source, MAX_HEADER):
             header = json.loads(line)
-            if header["kubectlLineageArchive"] not in range(1, VERSION + 1):
+            if header[_VERSION_KEY] > VERSION:
                 raise LineageError(f"{name} is from a newer version of kubectl lineage", "Upgrade the plugin.")
+            if "tag" in header:
+                require(event := Event(**header["tag"]), Event)
+                if tag := add_tag(store, event):
+                    yield tag
+                continue
             ledger = Ledger.load_foreign(header)
             ingest = Ingest(store, ledger.observed_run, mount_map=mount_map, allowance=allowance)
             for seen_in, plain in _frames(source):
@@ -98,6 +117,10 @@ def _frames(source: IO[bytes]) -> Iterator[tuple[SeenIn | None, bytes]]:
         lines += 1
     if line["frames"] != lines:
         raise ValueError
+
+
+def _line(data: object) -> bytes:
+    return json.dumps(data, separators=(",", ":")).encode() + b"\n"
 
 
 def _next_line(source: IO[bytes], longest: int) -> bytes:

@@ -137,17 +137,3 @@ def _may_have(store: Store, run_id: str, pod_started: int | None) -> bool:
         return True
     run = store.load_run(run_id, files=False, children=())
     return is_later(pod_started, run) if pod_started else not run.complete
-
-
-def ingest_unsorted(
-    store: Store,
-    sealed: Iterable[bytes],
-    keys: Iterable[PrivateKey],
-    mount_map: Sequence[tuple[str, str]],
-    cluster: Cluster,
-) -> list[Run]:
-    """For frames that are known to be of every pod."""
-    frames = UnsortedFrames(keys)
-    for frame in sealed:
-        frames.add(frame, Coverage.EVERY_POD)
-    return frames.save(store, mount_map, cluster)

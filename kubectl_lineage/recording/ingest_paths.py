@@ -16,12 +16,16 @@ from kubectl_lineage.ingest.unsorted import UnsortedFrames
 from kubectl_lineage.ingest.workloads import Coverage
 from kubectl_lineage.keys import personal_key_path, read_key_file
 from kubectl_lineage.model import Cluster, Run
+from kubectl_lineage.model.tags import Tag
 from kubectl_lineage.recording.listener import Listener
 from kubectl_lineage.settings import Settings
 from kubectl_lineage.store import Store
 
 
-def ingest_paths(paths: list[Path], kubectl: KubectlArguments, settings: Settings, listener: Listener) -> Iterator[Run]:
+def ingest_paths(
+    paths: list[Path], kubectl: KubectlArguments, settings: Settings, listener: Listener
+) -> Iterator[Run | Tag]:
+    """Yields what it has stored."""
     for path in paths:
         if str(path) != "-":
             path.stat()  # A mistyped name fails before anything is stored.
@@ -40,7 +44,7 @@ def ingest_paths(paths: list[Path], kubectl: KubectlArguments, settings: Setting
                 if not frames.add(sealed, coverage) and not has_asked:
                     has_asked = True
                     cluster = _add_namespace_key(frames, kubectl)
-                    frames.unopened -= 1
+                    frames.unopened -= 1  # It gets a second try.
                     frames.add(sealed, coverage)
     yield from frames.save(store, settings.mount_map, cluster)
     if frames.unopened:

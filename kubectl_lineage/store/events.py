@@ -19,11 +19,13 @@ class Events:
         """One of this store's own. It comes after all that are known of its subject, whatever their clocks said."""
         last = self.last(event.kind, event.subject)
         event = replace(event, at=max(time.time_ns(), last.at + 1 if last else 0))
-        self._insert(event, is_own=True)
+        self.insert(event, is_own=True)
         return event
 
-    def add_fetched(self, event: Event) -> None:
-        self._insert(event, is_own=False)
+    def insert(self, event: Event, is_own: bool) -> None:
+        """As it is, with its own time. Only a store's own events are sent to its remotes."""
+        row = (event.id, event.kind, to_blob(event.subject), event.at, is_own, event.text)
+        self._db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def last(self, kind: EventKind, subject: str) -> Event | None:
         events = self._select("kind = ? AND subject = ?", kind, to_blob(subject))
@@ -42,10 +44,6 @@ class Events:
 
     def get(self, event_id: str) -> Event:
         return self._select("id = ?", event_id)[0]
-
-    def _insert(self, event: Event, is_own: bool) -> None:
-        row = (event.id, event.kind, to_blob(event.subject), event.at, is_own, event.text)
-        self._db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def _select(self, where: str, *values: object) -> list[Event]:
         rows = self._db.execute(f"SELECT record FROM events WHERE {where} ORDER BY at, id", values)

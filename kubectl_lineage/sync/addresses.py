@@ -15,7 +15,9 @@ def address_of(word: str, relative_to: Path) -> str:
     word = word.removeprefix("file://")
     if not word:
         raise LineageError("the remote is empty", "Name a folder, a URL such as s3://bucket/lineage, or collector.")
-    if re.search(r"://[^/]*:[^/]*@|://.*\?", word):
+    if not word.isprintable():
+        raise LineageError("the remote's name holds a control character", "Type it again.")
+    if re.search(r"://[^/]*:.*@|://.*\?", word):
         hint = "Give credentials as its driver takes them: in variables, or in fsspec's configuration."
         raise LineageError("a remote's URL may hold no password and no query", hint)
     if re.search(r"://(/|$)", word):  # A driver would take the path's first part for the bucket.

@@ -13,7 +13,7 @@ from kubectl_lineage.cluster.arguments import Flag, KubectlArguments
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.settings import Settings
 from kubectl_lineage.store import Store
-from kubectl_lineage.subscriptions import COLLECTOR, Subscription, Subscriptions
+from kubectl_lineage.subscriptions import COLLECTOR, Subscription, Subscriptions, take_failures
 from kubectl_lineage.sync.addresses import address_of, configured_address
 from kubectl_lineage.sync.exchange import OnProgress, Report
 from kubectl_lineage.sync.remote import opened
@@ -42,12 +42,14 @@ def chosen_remotes(store: Store, word: str | None, settings: Settings, kubectl: 
     return [*remotes.values(), *(_remote(address, kubectl) for address in wanted)]
 
 
-def sync_each(store: Store, subscriptions: list[Subscription], dry_run: bool, progress: OnProgress) -> Iterator[Synced]:
+def sync_each(
+    store: Store, subscriptions: list[Subscription], dry_run: bool, restores: bool, progress: OnProgress
+) -> Iterator[Synced]:
     """A remote that fails does not keep the others from their turn."""
     for subscription in subscriptions:
-        moment_ago(subscription.since, "--since")
+        moment_ago(subscription.since, "--since")  # A malformed age is the fault of no remote, and ends the command.
         try:
-            yield _sync(store, subscription, dry_run, progress)
+            yield _sync(store, subscription, dry_run, restores, progress)
         except LineageError as error:
             yield Synced(subscription, error)
         except OSError as error:
@@ -58,12 +60,14 @@ def forget(store: Store, remotes: list[Subscription], dry_run: bool) -> list[Sub
     """Returns those that were synced with automatically."""
     subscriptions = Subscriptions(store.identity)
     known = [each for each in subscriptions.all() if each.key in (remote.key for remote in remotes)]
-    for subscription in () if dry_run else known:
-        subscriptions.remove(subscription)
+    if not dry_run:
+        for subscription in known:
+            subscriptions.remove(subscription)
+            take_failures(store.folder, subscription)
     return known
 
 
-def _sync(store: Store, subscription: Subscription, dry_run: bool, progress: OnProgress) -> Synced:
+def _sync(store: Store, subscription: Subscription, dry_run: bool, restores: bool, progress: OnProgress) -> Synced:
     subscriptions = Subscriptions(store.identity)
     former = next((each for each in subscriptions.all() if each.key == subscription.key), None)
     lasting = replace(subscription, flags=[flag for flag in subscription.flags if not _is_credential(flag)])
@@ -71,7 +75,9 @@ def _sync(store: Store, subscription: Subscription, dry_run: bool, progress: OnP
     with opened(subscription, may_create=subscription.sends and not former, dry_run=dry_run) as remotes:
         if not dry_run:
             subscriptions.add(lasting)
-        report = sync(store, remotes, subscription, dry_run=dry_run, restores=True, progress=progress)
+        report = sync(store, remotes, subscription, dry_run=dry_run, restores=restores, progress=progress)
+    if subscription.sends and not dry_run:
+        take_failures(store.folder, subscription)  # The report tells what is still so.
     return Synced(subscription, report, is_changed=not dry_run and lasting != former)
 
 

@@ -11,13 +11,13 @@ import os
 import select
 import signal
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import BinaryIO
 
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.settings import STORE_FILE
 from kubectl_lineage.store import Store
-from kubectl_lineage.subscriptions import Subscription
+from kubectl_lineage.subscriptions import Subscription, failure_noted, take_failures
 from kubectl_lineage.sync.exchange import Report
 from kubectl_lineage.sync.remote import opened
 from kubectl_lineage.sync.syncing import sync
@@ -29,11 +29,15 @@ _RETRY = 20  # Milliseconds.
 
 
 def main() -> None:
-    subscription, pipe = Subscription(**json.load(sys.stdin)), os.dup(1)
+    fields, is_awaited = json.load(sys.stdin)
+    subscription, pipe = Subscription(**fields), os.dup(1)
     os.dup2(2, 1)  # A driver may print, as when it wants a login.
     try:
         store = Store.open(create=False)
-        with open(store.folder / f"{STORE_FILE}.sync-{subscription.key}.lock", "ab") as lock:
+        with (
+            open(store.folder / f"{STORE_FILE}.sync-{subscription.key}.lock", "ab") as lock,
+            nullcontext() if is_awaited else failure_noted(store.folder, subscription),
+        ):
             if _take_turn(lock, pipe):
                 _sync(store, subscription, pipe)
     except (LineageError, OSError) as error:
@@ -71,7 +75,11 @@ def _sync(store: Store, subscription: Subscription, pipe: int) -> None:
     keep_alive()
     with opened(subscription, may_create=False) as remotes:
         report = sync(store, remotes, subscription, progress=keep_alive, on_fetched=on_fetched)
-    _tell(pipe, {"problems": report.refused})
+    if report.refused:
+        raise LineageError(report.refused[0])
+    if subscription.sends:
+        take_failures(store.folder, subscription)  # They have been made good.
+    _tell(pipe, {"problems": []})
 
 
 def _tell(pipe: int, news: dict[str, object]) -> None:

@@ -43,7 +43,7 @@ def read_events(exchange: Exchange, names: list[str]) -> Iterator[tuple[str, Eve
 def save_event(exchange: Exchange, event: Event) -> None:
     store = exchange.store
     with store.transaction():
-        store.events.add_fetched(event)
+        store.events.insert(event, is_own=False)
         if event.kind == "remap":
             apply_remap(store, event.subject)
         store.exchanges.note_exchanged(exchange.remote.key, event_name(event.id))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import site
+import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +15,7 @@ from kubectl_lineage.errors import LineageError
 from kubectl_lineage.sync.remote import Refused, Remote, Unreadable
 
 # Tells a remote from an empty mount point or a mistyped name, and gives the version of its layout.
-_MARKER, _FORMAT = "kubectl-lineage-remote", b"1\n"
+_MARKER, _FORMAT = "kubectl-lineage-remote", b"1"
 
 
 def open_folder(address: str, may_create: bool, dry_run: bool) -> Remote:
@@ -22,16 +24,23 @@ def open_folder(address: str, may_create: bool, dry_run: bool) -> Remote:
     if marker is None and not may_create:
         hint = 'Check its name, and that it is mounted. To start it afresh, first run "sync --forget" on it.'
         raise LineageError(f"there is no remote at {address}", hint)
-    if marker is not None and marker.strip() != _FORMAT.strip():
-        raise LineageError(f"the remote {address} is from a newer version of kubectl lineage", "Upgrade the plugin.")
+    if marker is not None:
+        _check_marker(marker.removeprefix(codecs.BOM_UTF8).strip(), address)
     remote.is_new = marker is None
     if remote.is_new and not dry_run:
         try:
             remote.create()
-            remote.write(_MARKER, _FORMAT)
+            remote.write(_MARKER, _FORMAT + b"\n")
         except Refused as error:
             raise LineageError(f"cannot make a remote at {address}: {error}", "Check its name.") from None
     return remote
+
+
+def _check_marker(version: bytes, address: str) -> None:
+    if not version.isdigit():
+        raise LineageError(f"{address}/{_MARKER} is damaged", f'It must hold the line "{_FORMAT.decode()}".')
+    if version != _FORMAT:
+        raise LineageError(f"the remote {address} is from a newer version of kubectl lineage", "Upgrade the plugin.")
 
 
 @contextmanager
@@ -74,7 +83,10 @@ class _Folder(Remote):
 
     def read(self, name: str) -> bytes | None:
         with _reading(name):
-            return (self._path / name).read_bytes()
+            path = self._path / name
+            if name != _MARKER and not stat.S_ISREG(path.stat().st_mode):  # Reading a pipe would never end.
+                raise Unreadable("not a file")
+            return path.read_bytes()
         return None
 
     def write(self, name: str, content: bytes) -> None:

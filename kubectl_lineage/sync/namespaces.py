@@ -21,7 +21,7 @@ from kubectl_lineage.recording.collector.history import SealedEntries
 from kubectl_lineage.recording.namespace.keys import namespace_key
 from kubectl_lineage.store import Store
 from kubectl_lineage.subscriptions import Subscription
-from kubectl_lineage.sync.names import RunName, part_name
+from kubectl_lineage.sync.names import RunName
 from kubectl_lineage.sync.remote import Refused, Remote, Unreadable
 from kubectl_lineage.sync.unattended import Unattended
 from pod_shim.protocol.collector import EVENT_PREFIX
@@ -86,11 +86,10 @@ class NamespaceRemote(Remote):
     def write(self, name: str, content: bytes) -> None:
         sealed = SealedBox(self._sealing_key()).encrypt(content)
         with self._refusals():
-            if (run := RunName.parse(name)) and run.has_parts:
-                from kubectl_lineage.sync.entries import unpack_run
-
-                self._entries.refresh(list(map(part_name, unpack_run(content).parts)))
             self._entries.write(name, sealed)
+
+    def keep(self, names: list[str]) -> None:
+        self._entries.refresh(names)
 
     def delete(self, name: str) -> None:
         self._entries.delete(name)
@@ -103,7 +102,7 @@ class NamespaceRemote(Remote):
         is_erased_here = event.kind == "erase" and "" in event.namespaces and event.subject in self._local_runs
         return self._is_current and (is_erased_here or self._scope.takes_event(self.namespace, event))
 
-    def unattended(self, store: Store, earliest: float | None, dry_run: bool, restores: bool = False) -> Iterable[str]:
+    def unattended(self, store: Store, earliest: float | None, dry_run: bool, restores: bool) -> Iterable[str]:
         return self._unattended.fetch(store, earliest, dry_run, restores) if self._is_current else ()
 
     def forget(self, erasure: Event) -> None:

@@ -47,6 +47,9 @@ class Remote(ABC):
     def delete(self, name: str) -> None:
         """It need not be there. May raise Refused."""
 
+    def keep(self, names: list[str]) -> None:  # noqa: B027
+        """A remote that drops old entries must keep these for as long as the one that is written next."""
+
     def takes_run(self, run: RunSummary) -> bool:
         return True
 

@@ -81,6 +81,7 @@ def _parcel(exchange: Exchange, run: OwnRun) -> _Parcel:
     for (name, _), writing in overlapped(lambda part: exchange.remote.write(*part), lacking):
         writing.result()
         exchange.names.add(name)
+    exchange.remote.keep(list(parts))
     former = [name for name in (before.names[1:] if before else ()) if name in exchange.names and name not in parts]
     entry.former_parts = list(map(digest_in, former))
     content, named = pack_run(entry), [*parts, *former]

@@ -302,7 +302,6 @@ def test_one_archive_carries_a_whole_history_to_an_outsider(lineage, tmp_path):
     assert [run["workload"]["name"] for run in theirs.runs().to_dict()["items"]] == ["train", "prepare"]
     assert theirs.trace("pvc://data/model").to_dict() == ours.trace("pvc://data/model").to_dict()
     ours.tag("pvc://data/raw", "recalled")
-    with pytest.warns(UserWarning, match="will not see recalled"):
-        ours.export("pvc://data/model", ancestors=True)
+    assert "recalled" in ours.export("pvc://data/model", ancestors=True)
     for form, lines in (("csv", 5), ("openlineage", 4)):
         assert len(Export("pvc://data/model", form, ancestors=True).text(ours, print).splitlines()) == lines

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kubectl_lineage.cluster.arguments import Flag
-from kubectl_lineage.ingest.unsorted import ingest_unsorted
 from kubectl_lineage.recording.collector.client import CollectorError, Span, announcements, find_collector, serving
 from kubectl_lineage.recording.collector.history import SealedEntries
 from kubectl_lineage.recording.namespace.keys import namespace_key
@@ -17,6 +16,7 @@ from tests.support import chart
 from tests.support.chart import await_deletion
 from tests.support.cluster import eventually, job
 from tests.support.plugin import EXECUTABLE, Plugin, files
+from tests.support.records import ingest_unsorted
 
 PREPARE = "open('/data/clean.csv', 'w').write(open('/data/raw.csv').read().upper())"
 TRAIN = """

@@ -13,14 +13,13 @@ import pytest
 from nacl.public import PrivateKey
 
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.ingest.unsorted import ingest_unsorted
 from kubectl_lineage.server.collector import backups, upkeep
 from kubectl_lineage.server.collector.database import Database, Delivery, SealedAccount
 from kubectl_lineage.server.collector.history import Entry, History, Piece, PiecesMissing
 from kubectl_lineage.server.collector.quotas import Quota, recount
 from kubectl_lineage.store import Store
 from pod_shim.protocol.frames import find_sealed
-from tests.support.records import CLUSTER
+from tests.support.records import CLUSTER, ingest_unsorted
 from tests.support.servers import postgresql
 
 RELEASED = Path(__file__).with_name("release-0.1.0")

@@ -5,9 +5,8 @@ from nacl.public import PrivateKey
 
 from kubectl_lineage.ingest import allowance
 from kubectl_lineage.ingest.remap import remap
-from kubectl_lineage.ingest.unsorted import ingest_unsorted
 from pod_shim.protocol.frames import Frame, Source, pack, pack_files
-from tests.support.records import LABEL, end, frames, ingest, moment, read, run, s3, seal, start
+from tests.support.records import LABEL, end, frames, ingest, ingest_unsorted, moment, read, run, s3, seal, start
 
 LONG = "x" * 2000
 SMALL_RESERVE = 200_000

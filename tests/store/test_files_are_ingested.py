@@ -9,7 +9,6 @@ from kubectl_lineage.answers.runs import find_run
 from kubectl_lineage.ingest import Ingest
 from kubectl_lineage.ingest import saved_logs as saved
 from kubectl_lineage.ingest.archive import write_archive
-from kubectl_lineage.ingest.unsorted import ingest_unsorted
 from kubectl_lineage.keys import encode_key
 from kubectl_lineage.model import Origin
 from kubectl_lineage.model.gaps import CUT_SHORT
@@ -22,6 +21,7 @@ from tests.support.records import (
     frames,
     idle,
     ingest,
+    ingest_unsorted,
     log_of,
     moment,
     read,

@@ -6,6 +6,8 @@ import itertools
 from nacl.public import SealedBox
 
 from kubectl_lineage.ingest import Ingest
+from kubectl_lineage.ingest.unsorted import UnsortedFrames
+from kubectl_lineage.ingest.workloads import Coverage
 from kubectl_lineage.model import Cluster, Endpoint, FileUse, Mount, Run, Task, Workload, run_id, task_id
 from pod_shim.protocol.frames import Frame, Source, pack, to_line
 
@@ -96,3 +98,11 @@ def ingest(store, skeleton, plains, mount_map=()):
     for plain in plains:
         session.add_opened(plain)
     return store.load_run(session.finish(skeleton).id)
+
+
+def ingest_unsorted(store, sealed, keys, mount_map, cluster):
+    """For frames that are known to be of every pod."""
+    unsorted = UnsortedFrames(keys)
+    for frame in sealed:
+        unsorted.add(frame, Coverage.EVERY_POD)
+    return unsorted.save(store, mount_map, cluster)

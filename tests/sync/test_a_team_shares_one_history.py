@@ -83,15 +83,25 @@ def test_syncs_do_not_queue_up_behind_a_slow_one(tmp_path, remote):
         assert third.wait(120) == 0
 
 
+def test_a_background_send_that_fails_is_told_of_once(lineage, remote):
+    lineage("sync", remote, "--push")
+    remote.rename(remote.with_name("unmounted"))
+    assert "Warning" not in lineage("run", "--", "true").stderr
+    eventually(lambda: any("no remote" in note.read_text() for note in lineage.store.glob("*.unsent-*")))
+    warning = eventually(lambda: lineage("runs").stderr)
+    assert f"a finished run may not have reached {remote}: there is no remote" in warning
+    assert lineage("runs").stderr == ""
+
+
 def test_a_deletion_travels_only_on_request(people, remote):
     first, second, _ = people
     history = History(first)
     kept, erased = history.add("kept"), history.add("erased")
     first("sync", remote), second("sync", remote)
 
-    second("delete", kept)
-    assert names(second) == ["erased"]
-    assert "fetched 1 run" in second("sync").stdout
+    assert "sync --restore" in second("delete", kept).stderr
+    assert "up to date" in second("sync").stdout
+    assert "fetched 1 run" in second("sync", "--restore").stdout
     assert "erased" in second("delete", erased, "--everywhere").stdout
     eventually(lambda: len(entries(remote)) == 1)
     first("sync")

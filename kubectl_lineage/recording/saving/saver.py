@@ -14,7 +14,7 @@ from kubectl_lineage.model import Run
 from kubectl_lineage.recording.listener import Listener, SavedRun
 from kubectl_lineage.settings import STORE_FILE, store_directory
 from kubectl_lineage.store import Store
-from kubectl_lineage.subscriptions import Subscriptions, start_sync
+from kubectl_lineage.subscriptions import send_in_background, take_failures
 
 if TYPE_CHECKING:
     from kubectl_lineage.ingest import Ingest
@@ -55,9 +55,9 @@ class RunSaver:
     def _share(self) -> None:
         """Nothing waits for it. What is not sent now goes with the next sync."""
         with suppress(LineageError, OSError):
-            for subscription in Subscriptions(self.store.identity).all():
-                if subscription.sends:
-                    start_sync(self.store.folder, subscription, is_awaited=False)
+            for failure in take_failures(self.store.folder):
+                self._listener.warn(failure)
+            send_in_background(self.store.folder, self.store.identity)
 
     def described(self, run: Run) -> SavedRun:
         return SavedRun(run, self.store.overview(run.id), is_stored=not self.store.is_temporary)
