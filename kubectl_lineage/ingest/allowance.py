@@ -67,7 +67,7 @@ class Allowance:
                 kept[task.id] = task
                 continue
             bare = replace(task, command=[], environment={}, working_directory=None, mounts=[], metrics={})
-            bare = replace(bare, rollups=[], output_rollups=[], checkouts=[], helpers=[])
+            bare = replace(bare, rollups=[], output_rollups=[], checkouts=[], helpers=[], programs=[])
             bare = replace(bare, connections=None, packages=None, hardware=None)
             if self._take_record(_task_size(bare)):
                 kept[task.id] = bare

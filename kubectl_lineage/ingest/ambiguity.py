@@ -76,5 +76,6 @@ def _overlapping(writes: Iterable[_Write]) -> Iterator[_Write]:
             for other in earlier
             if other.worker != write.worker and (other.task_finished > write.at or other.at > write.task_started)
         ]
-        yield from rivals and [write, *rivals]
+        if rivals:
+            yield from (write, *rivals)
         earlier.append(write)

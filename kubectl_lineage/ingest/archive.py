@@ -15,9 +15,10 @@ from typing import IO
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.ingest.allowance import Allowance
 from kubectl_lineage.ingest.archived_tags import add_tag, tags_about
+from kubectl_lineage.ingest.checks import read_frame
 from kubectl_lineage.ingest.ingest import Ingest, redact
 from kubectl_lineage.ingest.ledger import Ledger, files_as_frames, held_frames, snapshots_as_frames, stored_ledger
-from kubectl_lineage.ingest.staging import Staging, read_frame
+from kubectl_lineage.ingest.staging import Staging
 from kubectl_lineage.model import Run
 from kubectl_lineage.model.events import Event
 from kubectl_lineage.model.shapes import MALFORMED, require
@@ -103,7 +104,7 @@ def _redact_older(store: Store, ledger: Ledger) -> Iterator[tuple[SeenIn | None,
         if frame := read_frame(plain):
             staging.add(frame, plain, seen_in)
     streams = list(staging.streams.values())
-    redact(ledger, staging, streams, NO_SECRETS)
+    redact(ledger, staging, streams)
     ledger.overflowed |= staging.overflowed
     return staging.frames(streams)
 

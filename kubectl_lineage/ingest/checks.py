@@ -8,12 +8,13 @@ from __future__ import annotations
 import json
 import math
 import re
+import zlib
 from collections.abc import Callable
 from itertools import chain, groupby, repeat
 from typing import Any
 
 from kubectl_lineage.model import MAX_INTEGER
-from pod_shim.protocol.frames import MAX_UNPACKED, Frame
+from pod_shim.protocol.frames import MAX_UNPACKED, Frame, Source, unpack
 
 Column = list[Any]
 ColumnTest = Callable[[Column], bool]
@@ -69,6 +70,7 @@ def _mapping(column: Column) -> bool:
 
 
 def _paths(column: Column) -> bool:
+    """Only a text that starts with a slash sorts between it and the next character, which is 0."""
     return _text(_MAX_PATH)(column) and (not column or "/" <= min(column) <= max(column) < "0")
 
 
@@ -135,6 +137,7 @@ _FIELDS: dict[str, dict[str, ColumnTest]] = {
         "tasks": _optional(_COUNT),
         "no_retries": _optional(_flags),
     },
+    "program": {"command": _list_of(_TEXT)},
     "environment": {"variables": _mapping},
     "file": {
         "scope": _NAME,
@@ -204,7 +207,25 @@ _UNREADABLE = {"reason": ["InvalidRecords"], "message": ["some of its records we
 Columns = dict[str, Column]
 
 
-def is_well_addressed(frame: Frame) -> bool:
+def read_frame(plain: bytes) -> Frame | None:
+    try:
+        frame = unpack(plain)
+    except ValueError:
+        return None
+    return frame if _is_well_addressed(frame) else None
+
+
+def read_source(plain: bytes) -> Source | None:
+    """Unpacks only the start of the frame."""
+    try:
+        head = zlib.decompressobj().decompress(plain, 2048).decode(errors="replace")
+        source = Source(*json.JSONDecoder().raw_decode(head, 1)[0])
+    except (ValueError, TypeError, RecursionError, zlib.error):
+        return None
+    return source if _is_well_addressed(Frame(source, 0, [])) else None
+
+
+def _is_well_addressed(frame: Frame) -> bool:
     source = frame.source
     return (
         _WORD([source.label, source.stream])

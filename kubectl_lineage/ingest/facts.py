@@ -9,6 +9,8 @@ from typing import Any
 from kubectl_lineage.ingest.tasks import TaskStreams
 from kubectl_lineage.model import Checkout, Hardware, Package, TrackerRun
 
+_MOST_PROGRAMS = 64
+
 
 def add_facts(attempt: TaskStreams) -> None:
     task = attempt.task
@@ -17,6 +19,8 @@ def add_facts(attempt: TaskStreams) -> None:
     task.packages = sorted(packages.values(), key=lambda it: (it.name, it.version or "")) if task.hardware else None
     task.checkouts = sorted({Checkout(**fields) for fields in _told(attempt, "repository")}, key=repr)
     task.helpers = sorted({fields["name"] for fields in _told(attempt, "helper")})
+    commands = dict.fromkeys(tuple(fields["command"]) for fields in _told(attempt, "program"))
+    task.programs = list(map(list, commands))[:_MOST_PROGRAMS]
     task.metrics = _metrics(attempt)
 
 

@@ -15,10 +15,11 @@ from kubectl_lineage.ingest.objects import merge_objects
 from kubectl_lineage.ingest.staging import Staging, keys_of
 from kubectl_lineage.ingest.streams import Stream
 from kubectl_lineage.ingest.tasks import TaskStreams, add_children
-from kubectl_lineage.model import MAX_INTEGER, SIDES, FileUse, Run, Side, Task
+from kubectl_lineage.model import MAX_INTEGER, FileUse, Run, Side, Task
 from pod_shim.protocol.known import REUSED
 
 Row = tuple[Any, ...]  # The fields of a _Version. Most rows never need to become one.
+_WRITTEN: tuple[Side, ...] = ("outputs", "superseded")
 _AT_ONCE = 50_000  # Versions of one name that are compared with each other.
 
 
@@ -33,32 +34,37 @@ class _Version(NamedTuple):
     is_reused: bool
 
 
+class _Owner(NamedTuple):
+    """Where a task's records are."""
+
+    attempt: TaskStreams
+    scope: str  # Empty but for a Ray task.
+    namer: Namer
+
+
 class Merger:
     def __init__(self, staging: Staging, run: Run, attempts: list[TaskStreams], mount_map: MountMap) -> None:
         """Adds the attempts' Ray tasks to them."""
         self._db = staging.db
-        self._owners: dict[str, tuple[TaskStreams, str, Namer]] = {}
+        self._owners: dict[str, _Owner] = {}
         self._streams: dict[tuple[str, str, str, str], list[Stream]] = defaultdict(list)
         scopes: dict[str, set[str]] = defaultdict(set)
         by_key = {stream.key: (each.task.id, stream) for each in attempts for stream in each.streams}
         for table, wanted in (("files", "state != 'withdrawn'"), ("objects", "1")):
-            for key, scope, side in self._db.execute(
-                f"SELECT DISTINCT stream, scope, side FROM {table} WHERE {wanted}"
-            ):
+            query = f"SELECT DISTINCT stream, scope, side FROM {table} WHERE {wanted}"
+            for key, scope, side in self._db.execute(query):
                 if key in by_key:
                     worker, stream = by_key[key]
                     self._streams[worker, table, scope, side].append(stream)
                     scopes[worker].add(scope)
+        writers = []
         for attempt in attempts:
             add_children(run, attempt, scopes[attempt.task.id], mount_map)
             namer = Namer(run, attempt.task, mount_map)
             for scope, task in {"": attempt.task, **attempt.children}.items():
-                self._owners[task.id] = attempt, scope, namer
-        writers = [
-            Writer(task, attempt.task.id, scope, namer, streams)
-            for attempt, scope, namer in self._owners.values()
-            if (streams := self._telling(task := attempt.children.get(scope, attempt.task), "files", "outputs"))
-        ]
+                self._owners[task.id] = _Owner(attempt, scope, namer)
+                if streams := self._telling(task, "files", "outputs"):
+                    writers.append(Writer(task, attempt.task.id, scope, namer, streams))
         self._is_ambiguous = find_ambiguous(self._db, writers)
 
     def files(self, task: Task, side: Side) -> Iterable[FileUse]:
@@ -73,9 +79,8 @@ class Merger:
         """What the pod's traced containers found in its emptyDirs, and did not put there. It came from outside."""
         attempts = [each for each, scope, _ in self._owners.values() if not scope and each.task.pod_uid == init.pod_uid]
         tasks = [task for each in attempts if not each.is_credited for task in (each.task, *each.children.values())]
-        made = {
-            use.version for task in tasks for side in SIDES[1:] for use in self.files(task, side) if use.is_pod_local
-        }
+        written = (use for task in tasks for side in _WRITTEN for use in self.files(task, side))
+        made = {use.version for use in written if use.is_pod_local}
         rivals = [each.task for each in attempts if each.is_credited and each.task.container != init.container]
         left: dict[object, FileUse] = {}
         for use in (use for task in tasks for use in self.files(task, "inputs")):
@@ -92,12 +97,10 @@ class Merger:
 
     def _local_files(self, task: Task, side: Side) -> Iterator[FileUse]:
         attempt, _, namer = self._owners[task.id]
-        downloads = (
-            {record["sha256"] for stream in attempt.streams for record in stream.records("download")}
-            if side != "inputs"
-            else ()
-        )
-        is_ambiguous = self._is_ambiguous if side != "inputs" else None
+        downloads, is_ambiguous = set(), None
+        if side != "inputs":
+            downloads = {record["sha256"] for stream in attempt.streams for record in stream.records("download")}
+            is_ambiguous = self._is_ambiguous
         for blob, digest, size, modified, at, unhashed, _, is_reused in self._rows(task, side):
             path = blob.decode("utf-8", "surrogateescape")
             uri, endpoint = namer.name_in(side, path)
@@ -122,9 +125,10 @@ class Merger:
                 AND made.scope = files.scope AND made.size IS files.size AND made.modified IS files.modified)"""
         query = f"""
             SELECT path, sha256, size, modified, at, unhashed, state, identity = '{REUSED}' FROM files
-            WHERE stream IN ({keys_of(streams)}) AND scope = ? AND side = ? AND {wanted} ORDER BY 1, 5, 2, 3, 4, 7, 6
+            WHERE stream IN ({keys_of(streams)}) AND scope = ? AND side = ? AND {wanted}
+            ORDER BY path, at, sha256, size, modified, state, unhashed
         """
-        rows = self._db.execute(query, (self._owners[task.id][1], "in" if side == "inputs" else "out"))
+        rows = self._db.execute(query, (self._owners[task.id].scope, "in" if side == "inputs" else "out"))
         return _merged(rows, side) if side == "inputs" or len(streams) > 1 else rows
 
 
@@ -142,8 +146,10 @@ def _merged(rows: Iterable[Row], side: Side) -> Iterator[Row]:
         while told := list(islice(of_path, _AT_ONCE)):
             if side != "inputs":
                 yield from _written(_distinct(told, keep_first=False), side)
+            elif len(told) > 1:
+                yield from _distinct(told, keep_first=True)
             else:
-                yield from _distinct(told, keep_first=True) if len(told) > 1 else told
+                yield from told
 
 
 def _written(versions: list[_Version], side: Side) -> list[_Version]:

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator, Mapping
 from itertools import islice
 
 from kubectl_lineage.ingest.network import network_gaps
-from kubectl_lineage.ingest.streams import Stream, TaskKey
+from kubectl_lineage.ingest.streams import TaskKey
 from kubectl_lineage.ingest.tasks import TaskStreams, task_key
 from kubectl_lineage.model import Gap, Run
 from kubectl_lineage.model.gaps import LOG_GAPS
@@ -35,7 +35,7 @@ def find_gaps(run: Run, attempts: list[TaskStreams], unopened: Container[TaskKey
     for attempt in attempts:
         observed = by_task.pop(attempt.task.id, [])
         missing = list(_missing(run, attempt, observed, vouched))
-        if attempt.recorders and not missing and all(_mark(stream) in vouched for stream in attempt.recorders):
+        if attempt.recorders and not missing and all(stream.mark in vouched for stream in attempt.recorders):
             observed = [gap for gap in observed if gap.reason not in LOG_GAPS]
         elif not attempt.recorders and task_key(attempt.task) in unopened:
             missing.append(Gap("WrongKey", "none of the keys that were tried opens its record", attempt.task.id))
@@ -44,9 +44,10 @@ def find_gaps(run: Run, attempts: list[TaskStreams], unopened: Container[TaskKey
         pod, container, number = task_key(attempt.task)
         if number and not attempt.observed and (pod, container, number - 1) not in known:
             missing.append(Gap("AttemptMissing", "the attempt before it left no record here", attempt.task.id))
+        found = observed + missing
         if attempt.is_credited:
-            observed, missing = ([gap for gap in found if gap.reason not in _UNTRACED] for found in (observed, missing))
-        gaps += [*observed, *missing, *_told(attempt), *network_gaps(attempt.task, _is_over(run, attempt))]
+            found = [gap for gap in found if gap.reason not in _UNTRACED]
+        gaps += [*found, *_told(attempt), *network_gaps(attempt.task, _is_over(run, attempt))]
     gaps = [gap for rest in by_task.values() for gap in rest] + gaps
     if run.ended and not attempts and not gaps:
         gaps.append(Gap("NoRecord", "no container of the workload was seen to run"))
@@ -59,7 +60,7 @@ def as_merged(gaps: list[Gap], attempts: list[TaskStreams], unhashed: Mapping[in
     opened = []
     for attempt in attempts:
         task, family = attempt.task, (attempt.task, *attempt.children.values())
-        reasons = set[str]().union(*(unhashed.get(stream.key, ()) for stream in attempt.streams))
+        reasons = {reason for stream in attempt.streams for reason in unhashed.get(stream.key, ())}
         written = [rollup for each in family for rollup in each.output_rollups]
         if all(rollup.tree_digest for each in family for rollup in (*each.rollups, *written)):
             closed.update((task.id, gap) for gap, reason in _FOR_WANT_OF.items() if reason not in reasons)
@@ -99,8 +100,8 @@ def _missing(run: Run, attempt: TaskStreams, observed: list[Gap], vouched: set[s
         idle = stream.ends_with("idle")
         is_quiet = idle and run.ended and (is_watched or (run.finished is not None and idle["at"] >= run.finished))
         if stream.ends_with("end") or is_quiet or (is_recovered and not stream.is_proxy):
-            vouched.add(_mark(stream))
-    if _is_over(run, attempt) and not all(_mark(stream) in vouched for stream in streams):
+            vouched.add(stream.mark)
+    if _is_over(run, attempt) and not all(stream.mark in vouched for stream in streams):
         message = "its record stops short: it was killed, is still running, or the end of its log is missing"
         yield Gap("Unfinished", message, task.id)
 
@@ -115,7 +116,3 @@ def _told(attempt: TaskStreams) -> list[Gap]:
 def _is_over(run: Run, attempt: TaskStreams) -> bool:
     """Whether no more frames are expected."""
     return run.status not in ("Pending", "Running") or attempt.task.exit_code is not None
-
-
-def _mark(stream: Stream) -> str:
-    return f"{stream.name}/{stream.last}"

@@ -7,26 +7,19 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.ingest.allowance import Allowance
-from kubectl_lineage.ingest.checks import Checked
-from kubectl_lineage.ingest.facts import add_facts, tracker_runs
-from kubectl_lineage.ingest.files import Merger
-from kubectl_lineage.ingest.gaps import as_merged, find_gaps, pods_missing, with_unseen_connections
+from kubectl_lineage.ingest.checks import Checked, read_frame
+from kubectl_lineage.ingest.gaps import pods_missing
 from kubectl_lineage.ingest.ledger import Ledger, held_frames, merge_ledgers, stored_ledger
-from kubectl_lineage.ingest.naming import Namer
-from kubectl_lineage.ingest.network import Network
-from kubectl_lineage.ingest.staging import Staging, read_frame
+from kubectl_lineage.ingest.saving import Saving
+from kubectl_lineage.ingest.staging import Staging
 from kubectl_lineage.ingest.streams import Stream, TaskKey, stream_name
-from kubectl_lineage.ingest.tasks import TaskStreams, gather
-from kubectl_lineage.ingest.workloads import Coverage, infer_outcome, is_later, is_of_workload
+from kubectl_lineage.ingest.workloads import Coverage, is_later, is_of_workload
 from kubectl_lineage.model import Gap, Run, run_id
-from kubectl_lineage.model.gaps import CUT_SHORT, WORKLOAD_GONE
-from kubectl_lineage.model.runs import final_metrics
 from kubectl_lineage.redacting import redacted_run
 from kubectl_lineage.store import Store
 from kubectl_lineage.store.copies import SeenIn
@@ -37,9 +30,7 @@ if TYPE_CHECKING:
 
 # A recorder that has said Idle sends a frame within 2 s of any new activity.
 _SILENCE = 3
-_MOST_LINKS = 1000
 _LONG_AGO = 60 * 10**9  # More than the clocks of a cluster and a laptop differ by.
-_TOO_LARGE = Gap("TooLarge", "some of the record was left out, since it is far larger than that of any real run")
 
 
 def wrong_key(frames: int) -> LineageError:
@@ -67,8 +58,7 @@ class Ingest:
         self._keys = list(keys)
         self._mount_map = dict(mount_map)
         self._lock = threading.Lock()
-        self._known = _own_secrets(frozenset(os.environ.items()))
-        self._staging = Staging(self._known)
+        self._staging = Staging(_own_secrets(frozenset(os.environ.items())))
         self._secret_sources: dict[str, list[Any]] = {}
         self._is_half_merged = False
         self._unopened: set[TaskKey] = set()
@@ -86,7 +76,8 @@ class Ingest:
         else:
             with self._lock:
                 self._unopened_frames += 1
-                self._unopened.update([seen_in] if seen_in else [])
+                if seen_in:
+                    self._unopened.add(seen_in)
 
     def add_opened(self, plain: bytes, seen_in: SeenIn | None = None) -> None:
         frame = read_frame(plain)
@@ -96,9 +87,10 @@ class Ingest:
 
     def note_secret_sources(self, task: TaskKey, sources: SecretSources) -> None:
         """From the spec of the task's live pod."""
+        pod_uid, container, _ = task
         if sources.variables:
             with self._lock:
-                self._secret_sources[f"{task[0]}/{task[1]}"] = list(sources)
+                self._secret_sources[f"{pod_uid}/{container}"] = list(sources)
 
     def input_paths(self) -> Iterator[str]:
         """Once all frames have been added."""
@@ -117,7 +109,7 @@ class Ingest:
         """A gap if fewer pods than `ran` are `seen` in the cluster or told of by frames or earlier attaches."""
         with self._lock:
             stored = {pod for pod, owner in self._stored_pods(run).items() if owner == run.id}
-            told = {stream.task[0] for stream in self._own_streams(run)}
+            told = {stream.pod_uid for stream in self._own_streams(run)}
         self._pods_missing = max(ran - len(seen | stored | told), 0)
         return pods_missing(self._pods_missing)
 
@@ -126,9 +118,11 @@ class Ingest:
         with self._lock:
             streams = self._staging.by_task[task]
             frames = sum(len(stream.numbers) for stream in streams)
-            if self._totals.get(task, (None,))[0] != frames:
-                self._totals[task] = frames, self._staging.totals(streams)
-            return self._totals[task][1]
+            frames_then, totals = self._totals.get(task, (0, (0, 0)))
+            if frames != frames_then:
+                totals = self._staging.totals(streams)
+                self._totals[task] = frames, totals
+            return totals
 
     def drained(self, task: TaskKey, since: int | None = None) -> bool:
         """Whether the task's streams have ended or, given `since`, have sent all that happened before it."""
@@ -170,72 +164,15 @@ class Ingest:
                     allowance.grant_files(*self._store.name_totals(run.id))
             ledger.mount_map = ({} if forget_mount_map else ledger.mount_map) | self._mount_map
             streams = self._own_streams(ledger.observed_run)
-            redact(ledger, self._staging, streams, self._known)
-            attempts = gather(ledger.observed_run, streams)
-            run = replace(ledger.observed_run)
-            self._count_pods(run, attempts, ledger)
-            # A program that is told to stop may exit with 0.
-            if run.status == "Unknown" and CUT_SHORT not in run.gaps:
-                infer_outcome(run, attempts, ledger.coverage)
-            if run.ended:  # Bundles or saved logs may have told what the cluster no longer could.
-                run.gaps = [gap for gap in run.gaps if gap != WORKLOAD_GONE]
-            vouched = set(ledger.vouched)
-            network = Network(attempts)
-            run.gaps = find_gaps(run, attempts, self._unopened, vouched)
-            network.set_groups(with_unseen_connections(run.gaps))
-            ledger.overflowed |= self._staging.overflowed
-            ledger.vouched = sorted(vouched.intersection(f"{stream.name}/{stream.last}" for stream in streams))
-            self._save_run(run, attempts, ledger, allowance)
+            redact(ledger, self._staging, streams)
+            saving = Saving(self._store, self._staging, streams, ledger)
+            saving.count_pods(self._pods_missing)
+            saving.judge(self._unopened)
+            saving.save_run(allowance)
             if not imported:  # A colleague's archive does not decide what our next run records.
-                self._remember_hashes(run, attempts)
-            self._save_progress(run, streams, ledger)
+                saving.remember_hashes()
+            saving.save_progress()
             return self._store.load_run(run.id, files=False)
-
-    def _count_pods(self, run: Run, attempts: list[TaskStreams], ledger: Ledger) -> None:
-        """The pods that the cluster found missing may since have come in bundles or saved logs."""
-        recorded = len({attempt.task.pod_uid for attempt in attempts})
-        if self._pods_missing:
-            ledger.pods_due = recorded + self._pods_missing
-        others = [gap for gap in run.gaps if gap.reason != "PodsMissing"]
-        if ledger.pods_due and others != run.gaps:
-            run.gaps = others + pods_missing(ledger.pods_due - recorded)
-
-    def _save_run(self, run: Run, attempts: list[TaskStreams], ledger: Ledger, allowance: Allowance) -> None:
-        self._staging.retire_replayed_outputs()
-        for attempt in attempts:
-            add_facts(attempt)
-        self._staging.share_hashes([stream for attempt in attempts for stream in attempt.streams])
-        merger = Merger(self._staging, run, attempts, ledger.mount_map)
-        run.gaps = as_merged(run.gaps, attempts, self._staging.reasons_for_no_hash())
-        refused_before = allowance.refused
-        allowance.earn(self._staging.received)
-        allowance.grant_tasks(ledger.observed_run.tasks)
-        run.tasks = allowance.tasks(task for each in attempts for task in (each.task, *each.children.values()))
-        run.gaps = allowance.gaps(run.gaps)
-        run.metrics, run.links = final_metrics(run.tasks), tracker_runs(attempts)[:_MOST_LINKS]
-        self._store.save_run(run, lambda task, side: allowance.files(merger.files(task, side)))
-        own = {stream.key for attempt in attempts for stream in attempt.streams}
-        self._store.snapshots.add(run.id, self._staging.snapshots.whole(own, self._known))
-        ledger.overflowed |= allowance.refused > refused_before
-        if ledger.overflowed:
-            run.gaps.append(_TOO_LARGE)
-            self._store.save_header(run)
-
-    def _remember_hashes(self, run: Run, attempts: list[TaskStreams]) -> None:
-        for attempt in attempts:
-            namer = Namer(run, attempt.task, {})
-            lasting = self._staging.lasting_hashes(attempt.streams)
-            self._store.known.add(run, (known._replace(place=namer.name(known.place)[0]) for known in lasting))
-
-    def _save_progress(self, run: Run, streams: list[Stream], ledger: Ledger) -> None:
-        recorded = [stream for stream in streams if not stream.is_supplement]
-        ledger.files_in_frames = not all(stream.ends_with("end") and not stream.lost() for stream in recorded)
-        if ledger.files_in_frames:
-            frames = self._staging.frames(streams)
-        else:
-            ledger.settled = sorted(stream.name for stream in recorded)
-            frames = _outlines(recorded)
-        self._store.save_progress(run.id, ledger.dump(), frames)
 
     def _adopt_namesake(self, run: Run) -> None:
         """A run that was ingested from files before its workload's UID was known becomes this one."""
@@ -269,14 +206,15 @@ class Ingest:
         """A label is shared by a CronJob's firings and by a Job that was made again, and so are collected frames."""
         streams = list(self._staging.streams.values())
         known = {task.pod_uid for task in run.tasks} | {stream.seen_in[0] for stream in streams if stream.seen_in}
-        unknown = [stream for stream in streams if stream.task[0] not in known]
+        unknown = [stream for stream in streams if stream.pod_uid not in known]
         stored = self._stored_pods(run) if unknown else {}
-        foreign = {
-            pod
-            for stream in unknown
-            if (stored[pod] != run.id if (pod := stream.task[0]) in stored else not is_of_workload(stream, run))
-        }
-        return [stream for stream in streams if stream.task[0] not in foreign]
+
+        def is_foreign(stream: Stream) -> bool:
+            owner = stored.get(stream.pod_uid)
+            return owner != run.id if owner else not is_of_workload(stream, run)
+
+        foreign = {stream.pod_uid for stream in unknown if is_foreign(stream)}
+        return [stream for stream in streams if stream.pod_uid not in foreign]
 
     def _is_quiet(self, stream: Stream, since: int) -> bool:
         idle = stream.ends_with("idle")
@@ -284,19 +222,15 @@ class Ingest:
         return idle is not None and (idle["at"] >= since or waited >= _SILENCE or time.time_ns() - since > _LONG_AGO)
 
 
-def redact(ledger: Ledger, staging: Staging, streams: Iterable[Stream], known: Secrets) -> None:
+def redact(ledger: Ledger, staging: Staging, streams: Iterable[Stream]) -> None:
     """Masks what `staging` could not as the frames came, and all that the cluster or an archive said."""
     observed = {task.pod_uid for task in ledger.observed_run.tasks}
     for stream in streams:
         staging.redact_opening(stream, ledger.sources_of(stream, observed))
-    ledger.observed_run = redacted_run(ledger.observed_run, known)
+    ledger.observed_run = redacted_run(ledger.observed_run, staging.known)
 
 
 @lru_cache(maxsize=1)
 def _own_secrets(environment: frozenset[tuple[str, str]]) -> Secrets:
     """The user's shell may have put these in a command, where the pod cannot know them for secrets."""
     return Secrets(dict(environment))
-
-
-def _outlines(streams: list[Stream]) -> Iterator[tuple[SeenIn | None, bytes]]:
-    return ((stream.seen_in, plain) for stream in streams for plain in stream.outline())

@@ -60,17 +60,16 @@ class Ledger:
 
     @classmethod
     def load(cls, data: dict[str, Any]) -> Ledger:
-        ledger = cls(
-            run_from(data[_OBSERVED_RUN]),
-            **{each.name: data[each.name] for each in fields(cls)[1:] if each.name in data},
-        )
-        ledger.observed_run.tasks = [task_from(task, ledger.observed_run.cluster) for task in data["tasks"]]
-        return ledger
+        run = run_from(data[_OBSERVED_RUN])
+        run.tasks = [task_from(task, run.cluster) for task in data["tasks"]]
+        others = {each.name for each in fields(cls)} - {"observed_run"}
+        return cls(run, **{name: data[name] for name in others if name in data})
 
     @classmethod
     def load_foreign(cls, data: dict[str, Any]) -> Ledger:
         """Raises one of MALFORMED."""
-        require(ledger := cls.load(data), cls)
+        ledger = cls.load(data)
+        require(ledger, cls)
         run = ledger.observed_run
         if not run.id.isalnum() or any(task.parent for task in run.tasks):  # Only frames tell of Ray tasks.
             raise ValueError("not a ledger")
@@ -89,13 +88,13 @@ def stored_ledger(store: Store, run_id: str) -> Ledger | None:
 def merge_ledgers(one: Ledger, other: Ledger) -> Ledger:
     former, latest = sorted((one, other), key=attrgetter("observed"))
     return Ledger(
-        _merge_observed(former.observed_run, latest.observed_run),
-        latest.mount_map | former.mount_map,
-        former.vouched + latest.vouched,
-        sorted({*former.settled, *latest.settled}),
-        max(former.coverage, latest.coverage),
-        latest.pods_due or former.pods_due,
-        former.overflowed or latest.overflowed,
+        observed_run=_merge_observed(former.observed_run, latest.observed_run),
+        mount_map=latest.mount_map | former.mount_map,
+        vouched=former.vouched + latest.vouched,
+        settled=sorted({*former.settled, *latest.settled}),
+        coverage=max(former.coverage, latest.coverage),
+        pods_due=latest.pods_due or former.pods_due,
+        overflowed=former.overflowed or latest.overflowed,
         secret_sources=former.secret_sources | latest.secret_sources,
         observed=latest.observed,
     )
@@ -115,7 +114,7 @@ def files_as_frames(store: Store, ledger: Ledger) -> Iterator[tuple[SeenIn | Non
 
 def snapshots_as_frames(store: Store, ledger: Ledger) -> Iterator[tuple[SeenIn | None, bytes]]:
     run = store.load_run(ledger.observed_run.id, files=False, children=())
-    for task in [task for task in run.tasks if task.hardware][:1]:
+    if task := next((task for task in run.tasks if task.hardware), None):  # Any that was traced can carry them.
         records = records_of_snapshots(store.snapshots.of_run(run.id))
         yield from ((None, frame) for frame in frames_of(_restating(run, task), records))
 
@@ -147,20 +146,24 @@ def _merge_observed(former: Run, latest: Run) -> Run:
 
 def _merge_gaps(former: Run, latest: Run) -> list[Gap]:
     """What a task's log said stays true. What could not be seen is as the latest look found it, if it was ever so."""
-    seen_before, seen_now = ({None, *(task.id for task in run.tasks)} for run in (former, latest))
-    unseen = {gap.task for gap in former.gaps if _is_passing(gap)}
-    kept = [
-        Gap("PodDeleted", "its pod was deleted before its record was whole", gap.task)
-        if gap.reason == "StillRunning"
-        else gap
-        for gap in former.gaps
-        if not _is_passing(gap) or gap.task not in seen_now
-    ]
-    closed = seen_before - unseen if former.ended else set()
-    return list(dict.fromkeys(kept + [gap for gap in latest.gaps if not _is_passing(gap) or gap.task not in closed]))
+    looked_at_now = {None, *(task.id for task in latest.tasks)}  # None stands for the run as a whole.
+    kept = [_once_gone(gap) for gap in former.gaps if not _is_passing(gap) or gap.task not in looked_at_now]
+    seen_whole = set()
+    if former.ended:
+        unseen = {gap.task for gap in former.gaps if _is_passing(gap)}
+        seen_whole = {None, *(task.id for task in former.tasks)} - unseen
+    added = [gap for gap in latest.gaps if not _is_passing(gap) or gap.task not in seen_whole]
+    return list(dict.fromkeys(kept + added))
+
+
+def _once_gone(gap: Gap) -> Gap:
+    if gap.reason == "StillRunning":
+        return Gap("PodDeleted", "its pod was deleted before its record was whole", gap.task)
+    return gap
 
 
 def _is_passing(gap: Gap) -> bool:
+    """Whether another look may find otherwise."""
     return gap.task is None or gap.reason in LOG_GAPS
 
 

@@ -27,7 +27,7 @@ class Namer:
             if "://" not in path:
                 mounts[path] = Mount(path, uri, _mapped_endpoint(run, task, uri, mounts.get(path)))
         self._mounts, self._longest = mounts, max(map(len, mounts))
-        self._renames = sorted((old, new) for old, new in mount_map.items() if "://" in old)[::-1]
+        self._renames = sorted(((old, new) for old, new in mount_map.items() if "://" in old), reverse=True)
         self._run, self._task = run, task
         self._directory, self._mount = "", mounts[""]
 
@@ -46,16 +46,19 @@ class Namer:
         if mount is None:
             directory = path[: path.rfind("/")]
             if directory != self._directory:
-                self._directory, directory = directory, directory[: self._longest + 1]
-                while directory not in self._mounts:
-                    directory = directory[: directory.rfind("/")]
-                self._mount = self._mounts[directory]
+                self._directory, self._mount = directory, self._mount_of(directory)
             mount = self._mount
         uri = mount.uri + path[len(mount.path) :]
         for old, new in self._renames:
             if uri == old or uri.startswith(f"{old}/"):
                 return new + uri[len(old) :], _mapped_endpoint(self._run, self._task, new, mount)
         return uri, mount.endpoint
+
+    def _mount_of(self, directory: str) -> Mount:
+        directory = directory[: self._longest + 1]  # However deep it is, only its start matters.
+        while directory not in self._mounts:
+            directory = directory[: directory.rfind("/")]
+        return self._mounts[directory]
 
 
 def task_mounts(run: Run, task: Task, claimed: list[tuple[str, str]]) -> list[Mount]:

@@ -42,7 +42,7 @@ def merge_objects(
     for _, of_uri in groupby(rows, itemgetter(0)):
         newest: dict[Endpoint | None, FileUse] = {}
         for _, of_version in groupby(of_uri, itemgetter(1)):
-            use = _merge((json.loads(row[2]) for row in of_version), is_input=side == "inputs")
+            use = _merge((json.loads(record) for _, _, record in of_version), is_input=side == "inputs")
             if side == "inputs":
                 yield use
             elif other := newest.get(use.endpoint):

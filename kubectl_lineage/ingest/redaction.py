@@ -14,7 +14,7 @@ from kubectl_lineage.redacting import is_credentials
 from pod_shim.protocol.frames import FileRow, Frame, pack, pack_files
 from pod_shim.redaction import UNHASHED_CREDENTIALS, Secrets, SecretSources, mask_fields
 
-OPENING_KINDS = ("start", "environment")
+OPENING_KINDS = ("start", "environment", "program")
 _NAMES = {
     "file": "path",
     "object": "uri",
@@ -69,8 +69,11 @@ def opening_redactor(stream: Stream, sources: SecretSources, known: Secrets) -> 
     def redacted(record: Checked) -> Checked:
         if record["t"] == "environment":
             return record | {"variables": variables(record["variables"])}
+        command = own.arguments([known.without_copies(word) for word in record["command"]])
+        if record["t"] == "program":
+            return record | {"command": command}
         return record | {
-            "command": own.arguments([known.without_copies(word) for word in record["command"]]),
+            "command": command,
             "environment": variables(record["environment"]),
             "cwd": own.names([record["cwd"]])[0],
             "labels": mask_fields(record["labels"]),

@@ -14,7 +14,7 @@ from kubectl_lineage.ingest.checks import (
     Columns,
     checked_records,
     is_partly_unreadable,
-    is_well_addressed,
+    read_frame,
     records_of,
 )
 from kubectl_lineage.ingest.redaction import OPENING_KINDS, opening_redactor, redacted_columns, repacked
@@ -24,7 +24,7 @@ from kubectl_lineage.model.files import from_blob, to_blob
 from kubectl_lineage.store.bulk import insert_columns
 from kubectl_lineage.store.copies import SeenIn
 from kubectl_lineage.store.known import KnownHash
-from pod_shim.protocol.frames import MAX_UNPACKED, REPLAY, Frame, Source, unpack
+from pod_shim.protocol.frames import MAX_UNPACKED, REPLAY, Frame, Source
 from pod_shim.redaction import Secrets, SecretSources
 
 # For all that is not files: streams, Ray tasks, gaps. Enough for about 100,000 Ray tasks.
@@ -59,30 +59,12 @@ _ADD_FILE = """
 """
 
 
-def read_frame(plain: bytes) -> Frame | None:
-    try:
-        frame = unpack(plain)
-    except ValueError:
-        return None
-    return frame if is_well_addressed(frame) else None
-
-
-def read_source(plain: bytes) -> Source | None:
-    """Unpacks only the start of the frame."""
-    try:
-        head = zlib.decompressobj().decompress(plain, 2048).decode(errors="replace")
-        source = Source(*json.JSONDecoder().raw_decode(head, 1)[0])
-    except (ValueError, TypeError, RecursionError, zlib.error):
-        return None
-    return source if is_well_addressed(Frame(source, 0, [])) else None
-
-
 class Staging:
     """Nothing may leave it before `redact_opening` has been called for its stream."""
 
     def __init__(self, known: Secrets) -> None:
         """Copies of the `known` secrets are masked."""
-        self._known = known
+        self.known = known
         self._opening_frames: dict[int, list[int | None]] = defaultdict(list)  # By stream, rows of `frames`.
         self.received = 0
         self.snapshots = SnapshotPieces()
@@ -107,23 +89,18 @@ class Staging:
         if self._memory > MEMORY_BUDGET:
             self.overflowed = True
             return
-        if not stream:
-            stream = self.streams[name] = Stream(next(self._keys), frame.source, seen_in)
-            self.by_task[stream.task].append(stream)
-            self._memory += _STREAM_COST
-            self._has_replays |= REPLAY in frame.source.stream
-            if self._has_replays:
-                link_replays(self.by_task[stream.task][-_MOST_REPLAYS:])
+        stream = stream or self._new_stream(name, frame.source, seen_in)
         stream.numbers.add(frame.number)
         stream.last = max(stream.last, frame.number)
         unpacked = len(zlib.decompressobj().decompress(plain, MAX_UNPACKED))
         self._memory += _FRAME_COST + _COPIES * max(unpacked - _USUAL_INFLATION * len(plain), 0)
         self.received += len(plain)
         checked = checked_records(frame)
-        for columns in (columns for kind, columns in checked if kind == "snapshot"):
-            self.snapshots.add(stream.key, records_of("snapshot", columns))
+        for kind, columns in checked:
+            if kind == "snapshot":
+                self.snapshots.add(stream.key, records_of("snapshot", columns))
         # Snapshots are kept apart from frames, which leave the store with every archive.
-        redacted = [(kind, redacted_columns(kind, it, self._known)) for kind, it in checked if kind != "snapshot"]
+        redacted = [(kind, redacted_columns(kind, it, self.known)) for kind, it in checked if kind != "snapshot"]
         if redacted != checked or is_partly_unreadable(checked):  # What cannot be read cannot be masked.
             plain = repacked(frame, _records(redacted))
         row = self.db.execute("INSERT INTO frames VALUES (?, ?, ?)", (stream.key, frame.number, plain)).lastrowid
@@ -143,11 +120,12 @@ class Staging:
 
     def redact_opening(self, stream: Stream, sources: SecretSources) -> None:
         """Masks the stream's command and variables, in its notes and in the frames that brought them."""
-        redacted = opening_redactor(stream, sources, self._known)
+        redacted = opening_redactor(stream, sources, self.known)
         for kind in OPENING_KINDS:
             stream.rewrite(kind, redacted)
         for row in self._opening_frames[stream.key]:
-            if frame := read_frame(self.db.execute("SELECT plain FROM frames WHERE rowid = ?", [row]).fetchone()[0]):
+            (plain,) = self.db.execute("SELECT plain FROM frames WHERE rowid = ?", [row]).fetchone()
+            if frame := read_frame(plain):
                 records = [redacted(it) if it["t"] in OPENING_KINDS else it for it in _records(checked_records(frame))]
                 self.db.execute("UPDATE frames SET plain = ? WHERE rowid = ?", (repacked(frame, records), row))
 
@@ -204,6 +182,15 @@ class Staging:
         ).fetchone()
         return files, int(size)
 
+    def _new_stream(self, name: str, source: Source, seen_in: SeenIn | None) -> Stream:
+        stream = self.streams[name] = Stream(next(self._keys), source, seen_in)
+        self.by_task[stream.task].append(stream)
+        self._memory += _STREAM_COST
+        self._has_replays |= REPLAY in source.stream
+        if self._has_replays:
+            link_replays(self.by_task[stream.task][-_MOST_REPLAYS:])
+        return stream
+
     def _add_files(self, stream: Stream, number: int, columns: Columns) -> None:
         rows = len(columns["path"])
         columns |= {"stream": [stream.key] * rows, "number": [number] * rows, "path": [*map(to_blob, columns["path"])]}
@@ -214,7 +201,8 @@ class Staging:
         cost = sum(stream.note(number, record) for record in records_of(kind, columns | cut))
         if kind == "environment":
             self._environments[stream.key] += cost
-            cost *= _COPIES if self._environments[stream.key] > _USUAL_ENVIRONMENT else 1
+            if self._environments[stream.key] > _USUAL_ENVIRONMENT:
+                cost *= _COPIES
         self._memory += cost
 
     def _add_objects(self, stream: Stream, columns: Columns) -> None:

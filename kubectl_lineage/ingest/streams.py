@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from kubectl_lineage.ingest.checks import MAX_RECORD, Checked
 from kubectl_lineage.store.copies import SeenIn
@@ -12,6 +13,7 @@ from pod_shim.protocol.frames import RECOVERED, REPLAY, Frame, Source, pack
 
 TaskKey = tuple[str, str, int]  # Pod UID, container and attempt.
 _PROXY = "proxy-"
+# What tells the records of a type apart. A later one with the same key replaces the earlier.
 _KEYS = {
     "rollup": ("scope", "path"),
     "output_rollup": ("scope", "path"),
@@ -27,7 +29,9 @@ _KEYS = {
     "metric": ("source", "name"),
     "link": ("tracker", "id"),
     "helper": ("name",),
+    "program": ("command",),
 }
+_NO_KEY = json.dumps([])  # Of any other type, a stream has one record.
 RESTATED = "restated-"  # Our own stream of the files that the store already holds.
 
 
@@ -46,6 +50,15 @@ class Stream:
     @property
     def name(self) -> str:
         return stream_name(self.source, self.seen_in)
+
+    @property
+    def mark(self) -> str:
+        """Names the stream as far as it has come."""
+        return f"{self.name}/{self.last}"
+
+    @property
+    def pod_uid(self) -> str:
+        return self.seen_in[0] if self.seen_in else self.source.pod_uid
 
     @property
     def is_proxy(self) -> bool:
@@ -89,14 +102,16 @@ class Stream:
         return 300 + 2 * len(text) + (0 if kind == "names" else 20 * text.count('"'))  # Each string becomes an object.
 
     def records(self, kind: str) -> Iterator[Checked]:
-        return (json.loads(text) for _, text in sorted(self._records.get(kind, {}).values()))
+        """In the order of their frames. Within a frame, only the order of programs means anything."""
+        noted = sorted(self._records.get(kind, {}).values(), key=itemgetter(0) if kind == "program" else None)
+        return (json.loads(text) for _, text in noted)
 
     def record(self, kind: str) -> Checked | None:
         return next(self.records(kind), None)
 
     def ends_with(self, kind: str) -> Checked | None:
         """The Idle or End record, if it is in the newest frame."""
-        number, text = self._records.get(kind, {}).get("[]", (None, ""))
+        number, text = self._records.get(kind, {}).get(_NO_KEY, (None, ""))
         return json.loads(text) if number == self.last else None
 
     def rewrite(self, kind: str, change: Callable[[Checked], Checked]) -> None:

@@ -47,21 +47,21 @@ def gather(observed_run: Run, streams: list[Stream]) -> list[TaskStreams]:
     for stream in sorted(streams, key=lambda stream: stream.name):
         pod_uid, container, number = key = stream.task
         if stream.is_proxy:
-            proxies[key[:2]].append(stream)
-        if key not in attempts and not (stream.is_proxy and key[:2] in containers):
+            proxies[pod_uid, container].append(stream)
+        if key not in attempts and not (stream.is_proxy and (pod_uid, container) in containers):
             identity = task_id(pod_uid, container, stream.source.completion_index, number)
             task = Task(identity, "", pod_uid, container, number, stream.source.completion_index)
             attempts[key] = TaskStreams(task, observed=False)
         if not stream.is_proxy:
             attempts[key].streams.append(stream)
     former: dict[tuple[str, str], TaskStreams] = {}
-    for key, attempt in sorted(attempts.items()):
+    for (pod_uid, container, _), attempt in sorted(attempts.items()):
         _describe(observed_run, attempt)
-        attempt.proxies = proxies[key[:2]]
-        if before := former.get(key[:2]):
+        attempt.proxies = proxies[pod_uid, container]
+        if before := former.get((pod_uid, container)):
             handover = attempt.task.started or MAX_INTEGER
             before.period, attempt.period = (before.period[0], handover), (handover, MAX_INTEGER)
-        former[key[:2]] = attempt
+        former[pod_uid, container] = attempt
     return sorted(attempts.values(), key=lambda attempt: _order(attempt.task))
 
 
@@ -87,9 +87,10 @@ def add_children(run: Run, attempt: TaskStreams, scopes: set[str], mount_map: Mo
 def _describe(run: Run, attempt: TaskStreams) -> None:
     task = attempt.task
     own = [stream for stream in attempt.recorders if not stream.is_recovered]
-    starts = [(start["at"], stream.name, stream) for stream in own if (start := stream.record("start"))]
+    starts = [(start, stream) for stream in own if (start := stream.record("start"))]
     claimed = []
-    if starts and (start := (first := min(starts)[2]).record("start")):
+    if starts:
+        start, first = min(starts, key=lambda each: each[0]["at"])  # The streams are in the order of their names.
         task.pod = task.pod or start["pod"]
         task.command, task.working_directory, task.started = start["command"], start["cwd"], start["at"]
         task.environment = start["environment"]

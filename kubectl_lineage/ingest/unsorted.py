@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.ingest.allowance import Allowance
-from kubectl_lineage.ingest.checks import checked_records, records_of
+from kubectl_lineage.ingest.checks import checked_records, read_frame, read_source, records_of
 from kubectl_lineage.ingest.ingest import Ingest, wrong_key
 from kubectl_lineage.ingest.ledger import stored_ledger
-from kubectl_lineage.ingest.staging import read_frame, read_source
 from kubectl_lineage.ingest.workloads import Coverage, is_later, workload_of
 from kubectl_lineage.keys import unseal
 from kubectl_lineage.model import UNKNOWN_KIND, Cluster, Run, Workload, run_id
@@ -43,8 +42,9 @@ class UnsortedFrames:
     def add(self, sealed: bytes, coverage: Coverage) -> bool:
         """Whether a key opened it."""
         plain = unseal(sealed, self.keys)
-        self.unopened += plain is None
-        if plain and (source := read_source(plain)):
+        if plain is None:
+            self.unopened += 1
+        elif source := read_source(plain):
             self.opened += 1
             pod = source.label, source.pod_uid
             self._db.execute("INSERT INTO frames VALUES (?, ?, ?)", (*pod, plain))
@@ -63,12 +63,11 @@ class UnsortedFrames:
         if self.unopened and not self.opened:
             raise wrong_key(self.unopened)
         with store.transaction():  # Another command may be sorting other frames of the same pods.
-            return [
-                self.ingest(store, run, () if is_closed(store, run.id) else pods, mount_map).finish(
-                    run, coverage=max(pods.values())
-                )
-                for run, pods in self.sorted(store, cluster, {})
-            ]
+            runs = []
+            for run, pods in self.sorted(store, cluster, {}):
+                ingest = self.ingest(store, run, () if is_closed(store, run.id) else pods, mount_map)
+                runs.append(ingest.finish(run, coverage=max(pods.values())))
+            return runs
 
     def ingest(self, store: Store, run: Run, pods: Iterable[str], mount_map: Sequence[tuple[str, str]]) -> Ingest:
         """One that has the frames of these pods, and is still to be finished."""
@@ -107,7 +106,7 @@ class UnsortedFrames:
             "SELECT label, pod, workload, started, coverage FROM pods ORDER BY workload IS NULL, started"
         ):
             if label not in of_label:
-                known = {key[1]: run for key, run in owners.items() if key[0] == label}
+                known = {its_pod: run for (its_label, its_pod), run in owners.items() if its_label == label}
                 of_label[label] = {*known.values(), *(row.id for row in store.catalog.with_label(label))}
                 stored_pods[label] = store.catalog.by_pod(label) | known
             workload = Workload(**json.loads(told)) if told else Workload(UNKNOWN_KIND, "", label)

@@ -38,7 +38,7 @@ def is_of_workload(stream: Stream, run: Run) -> bool:
     start = stream.record("start")
     if not start or not run.workload.uid:
         return True
-    claimed = workload_of(start, stream.task[0])
+    claimed = workload_of(start, stream.pod_uid)
     if claimed.uid and claimed.kind == run.workload.kind:
         return claimed.uid == run.workload.uid
     return is_later(start["at"], run)

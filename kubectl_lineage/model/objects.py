@@ -16,7 +16,8 @@ def find_all(data: Any, path: str) -> Iterator[Any]:
     if not path:
         yield data
     elif step == "*":
-        for item in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
+        items = list(data.values()) if isinstance(data, dict) else data
+        for item in items if isinstance(items, list) else ():
             yield from find_all(item, rest)
     elif isinstance(data, dict) and data.get(step) is not None:
         yield from find_all(data[step], rest)

@@ -58,6 +58,7 @@ class Task:
     hardware: Hardware | None = None
     checkouts: list[Checkout] = field(default_factory=list)
     helpers: list[str] = field(default_factory=list)  # Untraced programs that are known to shape nothing.
+    programs: list[list[str]] = field(default_factory=list)  # The commands of Pythons that a shell ran. Masked.
     metrics: dict[str, float] = field(default_factory=dict)
     group: int = 0  # Tasks of a run that can have shared data, other than by recorded files, have the same.
     is_preparation: bool = False  # An init container whose only writable volumes die with the pod.

@@ -29,20 +29,16 @@ class OwnRun(NamedTuple):
 class Exchanges:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
-        self._is_relaying = False
+        self.is_relaying = False
 
     @contextmanager
     def relaying(self) -> Iterator[None]:
         """Saving a run meanwhile does not make it one that was recorded here."""
-        was_relaying, self._is_relaying = self._is_relaying, True
+        was_relaying, self.is_relaying = self.is_relaying, True
         try:
             yield
         finally:
-            self._is_relaying = was_relaying
-
-    def note_saved(self, key: int, is_new: bool) -> None:
-        query = "UPDATE runs SET saves = saves + 1, is_own = ? OR (is_own AND NOT ?) WHERE key = ?"
-        self._db.execute(query, (not self._is_relaying, is_new, key))
+            self.is_relaying = was_relaying
 
     def note_deleted(self, run_ids: Collection[str]) -> None:
         """Their entries count as new again, for when a run is restored or recorded anew."""

@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from hashlib import sha256
-from itertools import takewhile
-from operator import eq
+from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from kubectl_lineage.model import MAX_INTEGER, Endpoint, FileUse, Side
@@ -21,14 +20,15 @@ from kubectl_lineage.store.bulk import insert_columns
 
 _USUAL_LISTING = 1024
 _LONGEST_LISTING = 4096
-_BULK, _TOO_MANY_TO_SORT = 50_000, 2_000_000
+_BULK, _TOO_MANY_TO_SORT = 50_000, 2_000_000  # Versions. See `adding_versions`.
 NO_TIME = -(2**63)
 VERSION = "v.uri, v.sha256, v.size, v.modified, v.etag, v.version_id, v.details"
 IS_FETCHED = "json_extract(v.details, '$[5]')"
 _COLUMNS = "uri, sha256, size, modified, etag, version_id, details"
 _KEY_OF_LISTED = f"""SELECT key FROM versions INDEXED BY versions_by_uri
     WHERE ({_COLUMNS}) IS ({", ".join(f"listed.{name}" for name in _COLUMNS.split(", "))})"""
-Version = tuple[Any, ...]  # The columns of VERSION.
+Version = tuple[Any, ...]  # The columns of VERSION. Not a named tuple, since a listing's digest is of plain ones.
+_SIZE = 2  # Its place in a Version.
 
 
 class ListingUse(NamedTuple):
@@ -71,7 +71,7 @@ def file_use(version: Sequence[Any], place: Place, used: int | None) -> FileUse:
     if details:
         use.unhashed, use.checksums, ranges, use.byte_ranges_widened, use.ambiguous_writer, *more = json.loads(details)
         use.byte_ranges = ranges and [(first, last) for first, last in ranges]
-        use.fetched = any(more)
+        use.fetched = any(more)  # It is written only if it is true, so that release 0.1.0's versions stay the same.
     return use
 
 
@@ -128,9 +128,8 @@ def write_uses(
 
 
 def listings_of(db: sqlite3.Connection, run: int) -> set[int]:
-    return {
-        key for (key,) in db.execute("SELECT listing FROM tasks JOIN uses ON task = tasks.key WHERE run = ?", [run])
-    }
+    query = "SELECT listing FROM tasks JOIN uses ON task = tasks.key WHERE run = ?"
+    return {key for (key,) in db.execute(query, [run])}
 
 
 def drop_unused(db: sqlite3.Connection, listings: Iterable[int]) -> None:
@@ -160,7 +159,7 @@ def _last_version(db: sqlite3.Connection) -> int:
 def _prefixes(use: FileUse) -> _Prefixes:
     if use.path is None:
         return _Prefixes(use.endpoint, "", None)
-    shared = sum(takewhile(bool, map(eq, reversed(use.uri), reversed(use.path))))
+    shared = len(commonprefix([use.uri[::-1], use.path[::-1]]))  # noqa: RUF071 - their common ending, by letters
     return _Prefixes(use.endpoint, use.uri[: len(use.uri) - shared], use.path[: len(use.path) - shared])
 
 
@@ -182,7 +181,7 @@ def add_listing(db: sqlite3.Connection, digest: bytes, side: Side, versions: lis
 
 
 def total_size(versions: list[Version]) -> int:
-    return min(sum(version[2] or 0 for version in versions), MAX_INTEGER)
+    return min(sum(version[_SIZE] or 0 for version in versions), MAX_INTEGER)
 
 
 def add_use(db: sqlite3.Connection, task: int, listing: int, use: ListingUse) -> None:
@@ -214,7 +213,9 @@ def _write_listing(
 def _write_entries(db: sqlite3.Connection, listing: int, written: int, versions: list[Version]) -> None:
     """With OR FAIL, SQLite does not copy pages to be able to undo the one statement."""
     columns = list(zip(*versions, strict=True))
-    if db.execute("SELECT 1 FROM versions WHERE uri BETWEEN ? AND ?", (min(columns[0]), max(columns[0]))).fetchone():
+    uris = columns[0]
+    may_be_known = db.execute("SELECT 1 FROM versions WHERE uri BETWEEN ? AND ?", (min(uris), max(uris))).fetchone()
+    if may_be_known:
         db.execute(f"CREATE TEMP TABLE IF NOT EXISTS listed (position INTEGER PRIMARY KEY, key, {_COLUMNS})")
         db.execute("DELETE FROM listed")
         insert_columns(db, f"INSERT OR FAIL INTO listed ({_COLUMNS}) VALUES ({{}})", columns)

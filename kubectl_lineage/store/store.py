@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import sqlite3
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -18,18 +17,17 @@ from kubectl_lineage.model.batches import Batch
 from kubectl_lineage.model.summaries import Overview
 from kubectl_lineage.redacting import REDACTION, redacted_gaps, redacted_run
 from kubectl_lineage.settings import store_directory
-from kubectl_lineage.store import database, listings
-from kubectl_lineage.store.catalog import Catalog, storable
-from kubectl_lineage.store.codec import plain, run_from, task_from
+from kubectl_lineage.store import database, listings, saving
+from kubectl_lineage.store.catalog import Catalog
+from kubectl_lineage.store.codec import run_from, task_from
 from kubectl_lineage.store.copies import Copies, ListingUse, RunCopy, SeenIn, Version
 from kubectl_lineage.store.database import StoreFile
 from kubectl_lineage.store.events import Events
 from kubectl_lineage.store.exchanges import Exchanges
-from kubectl_lineage.store.folders import save_rollups
 from kubectl_lineage.store.index import FileIndex
 from kubectl_lineage.store.known import KnownHashes
 from kubectl_lineage.store.orphans import Orphans
-from kubectl_lineage.store.overview import overview_from, save_overview
+from kubectl_lineage.store.overview import overview_from
 from kubectl_lineage.store.rivals import Rivals
 from kubectl_lineage.store.snapshots import Snapshots
 
@@ -134,7 +132,8 @@ class Store:
 
     def is_redacted(self, run_id: str) -> bool:
         """Whether the run was saved under today's rule on secrets. An older one passes through it as it is loaded."""
-        return (REDACTION,) in self._db.execute("SELECT redaction FROM runs WHERE id = ?", [run_id]).fetchall()
+        query = "SELECT 1 FROM runs WHERE id = ? AND redaction = ?"
+        return bool(self._db.execute(query, (run_id, REDACTION)).fetchone())
 
     def files(self, run_id: str) -> Files:
         """Reads the files of the run's tasks as they are asked for, in little memory."""
@@ -165,18 +164,11 @@ class Store:
                 listings.write_uses(self._db, task_key, side, files(task, side), on_listing)
 
         with self.transaction():
-            self._save(run, save_files, REDACTION)
+            saving.save_tasks(self._db, self.save_header(run), run, save_files, REDACTION)
 
-    def _save(self, run: Run, save_files: Callable[[Task, int, Callable[[], None]], None], redaction: int) -> None:
-        key = self.save_header(run)
-        former = listings.listings_of(self._db, key)
-        self._db.execute("DELETE FROM tasks WHERE run = ?", [key])
-        with listings.adding_versions(self._db) as on_listing:
-            for position, task in enumerate(run.tasks):
-                save_files(task, self._save_task(key, position, task), on_listing)
-        listings.drop_unused(self._db, former)
-        save_overview(self._db, key, run)
-        self._db.execute("UPDATE runs SET redaction = ? WHERE key = ?", (redaction, key))
+    def save_header(self, run: Run) -> int:
+        """All of the run but its tasks. Returns its key."""
+        return saving.save_header(self._db, run, is_own=not self.exchanges.is_relaying)
 
     def load_copy(self, run_id: str, with_snapshots: bool) -> RunCopy:
         """Of a run that was saved under today's rule on secrets."""
@@ -198,20 +190,23 @@ class Store:
                 on_listing()
 
         with self.transaction():
-            self._save(copy.run, save_files, min(copy.redaction, REDACTION))
+            key = self.save_header(copy.run)
+            saving.save_tasks(self._db, key, copy.run, save_files, min(copy.redaction, REDACTION))
             self.save_progress(copy.run.id, copy.ledger, copy.frames)
             self.snapshots.add(copy.run.id, copy.snapshots)
 
     def rename_run(self, run_id: str, new_id: str) -> None:
-        record = self._detail(key := self._key(run_id), "record") | {"id": new_id}
+        key = self._key(run_id)
+        record = self._detail(key, "record") | {"id": new_id}
         self._db.execute("UPDATE run_details SET record = ? WHERE run = ?", (json.dumps(record), key))
         self._db.execute("UPDATE runs SET id = ? WHERE key = ?", (new_id, key))
 
     def delete_runs(self, run_ids: Iterable[str]) -> None:
+        run_ids = set(run_ids)
         with self.transaction():
             self._db.execute("PRAGMA secure_delete = ON")  # A run may be deleted for what it holds.
             former: set[int] = set()
-            self.exchanges.note_deleted(run_ids := set(run_ids))
+            self.exchanges.note_deleted(run_ids)
             with self.orphans.noted(run_ids):
                 for key in map(self._key, run_ids):
                     former |= listings.listings_of(self._db, key)
@@ -256,50 +251,3 @@ class Store:
 
     def _detail(self, key: int, column: str) -> Any:
         return json.loads(self._db.execute(f"SELECT {column} FROM run_details WHERE run = ?", [key]).fetchone()[0])
-
-    def _upsert(self, table: str, identity: dict[str, Any], columns: dict[str, Any]) -> int:
-        names = [*identity, *columns]
-        self._db.execute(
-            f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))}) "
-            f"ON CONFLICT ({', '.join(identity)}) DO UPDATE SET {', '.join(f'{n} = excluded.{n}' for n in columns)}",
-            [*identity.values(), *columns.values()],
-        )
-        where = " AND ".join(f"{name} = ?" for name in identity)
-        key: int = self._db.execute(f"SELECT rowid FROM {table} WHERE {where}", [*identity.values()]).fetchone()[0]
-        return key
-
-    def save_header(self, run: Run) -> int:
-        """All of the run but its tasks. Returns its key."""
-        stored = self.catalog.get(run.id)
-        columns = {
-            "label": run.label,
-            "kind": run.workload.kind,
-            "namespace": run.workload.namespace,
-            "name": storable(run.workload.name),
-            "status": run.status,
-            "complete": run.complete,
-            "started": run.started,
-            "finished": run.finished,
-            "moment": run.started or (stored.moment if stored else time.time_ns()),
-            "api_version": run.workload.api_version,
-            "cluster": run.cluster and storable(run.cluster.address),
-            "cluster_id": run.cluster and run.cluster.id,
-            "labels": json.dumps(run.labels),
-            "git_commit": run.origin.git_commit,
-            "tasks": len(run.tasks),
-            "gaps": len(run.gaps),
-            "metrics": json.dumps(run.metrics),
-        }
-        key = self._upsert("runs", {"id": run.id}, columns)
-        self.exchanges.note_saved(key, is_new=not stored)
-        self._db.execute("DELETE FROM tracker_runs WHERE run = ?", [key])
-        self._db.executemany("INSERT INTO tracker_runs VALUES (?, ?)", [(key, storable(it.id)) for it in run.links])
-        return self._upsert("run_details", {"run": key}, {"record": json.dumps(run, default=plain)})
-
-    def _save_task(self, run: int, position: int, task: Task) -> int:
-        columns = {name: getattr(task, name) for name in ("pod_uid", "parent", "started", "finished")}
-        columns |= {"position": position, "task_group": task.group}
-        columns |= {"record": json.dumps(task, default=plain, separators=(",", ":"))}
-        key = self._upsert("tasks", {"run": run, "id": task.id}, columns)
-        save_rollups(self._db, key, task)
-        return key

@@ -22,7 +22,7 @@ from kubectl_lineage.store.codec import endpoint_from, plain, run_from, task_fro
 from kubectl_lineage.store.copies import ListingUse, RunCopy, SeenIn, Version, listing_digest
 from kubectl_lineage.sync.remote import Unreadable
 
-VERSION = 1
+VERSION = 2  # Tasks of version 1 have no programs.
 _MAGIC = b"kubectl-lineage-entry "
 # What an entry may unpack to: this much, and so many times its size.
 _RESERVE, _INFLATION = 32 << 20, 50

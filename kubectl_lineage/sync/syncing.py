@@ -37,7 +37,9 @@ def sync(
                 _fetch_erasures(exchange)
             erase_here(exchange)
         on_fetched(report)
-        for exchange in exchanges if subscription.sends else ():
+        if not subscription.sends:
+            return report
+        for exchange in exchanges:
             try:
                 _send(exchange)
             except Refused as error:
@@ -95,7 +97,8 @@ def _fetch_entries(exchange: Exchange, restores: bool) -> None:
 def _runs_to_fetch(exchange: Exchange, restores: bool) -> list[RunName]:
     """Oldest first."""
     lacking = filter(None, map(RunName.parse, exchange.names - exchange.exchanged))
-    erased, deleted = exchange.erased(), () if restores else exchange.store.exchanges.deleted()
+    erased = exchange.erased()
+    deleted = set() if restores else exchange.store.exchanges.deleted()
     names = [name for name in lacking if (name.namespace, name.run) not in erased and name.run not in deleted]
     wanted = {name for name in names if exchange.is_wanted(name.namespace, name.seconds * 10**9)}
     exchange.report.left_out.update(name.run for name in names if name not in wanted)

@@ -48,7 +48,7 @@ class Unattended:
         ]
         unfinished = [each for each, _ in pending if each.is_live and not _is_schedule(each)]
         spans = [(each, span) for each, after in pending if each not in unfinished for span in _spans(each, after)]
-        deleted = set() if restores or not spans else set(store.exchanges.deleted())
+        deleted = set() if restores or not spans else store.exchanges.deleted()
         for (submission, span), collecting in overlapped(self._collect, spans):
             if dry_run:
                 yield from _lacking(store, collecting.result()) - deleted
@@ -64,16 +64,16 @@ class Unattended:
 
     def _position(self, store: Store, submission: Submission, restores: bool) -> int:
         """Positions start again if a submission is heard of after it has expired."""
-        first_heard, position, runs = json.loads(
-            store.exchanges.mark(f"{self._marks}/{submission.label}") or "[0, 0, 0]"
-        )
+        mark = store.exchanges.mark(f"{self._marks}/{submission.label}")
+        first_heard, position, runs = json.loads(mark) if mark else (0, 0, 0)
         lacks_some = restores and len(store.catalog.with_label(submission.label)) < runs
         return int(position) if first_heard == submission.first_heard and not lacks_some else 0
 
     def _collect(self, wanted: tuple[Submission, Span]) -> Collected:
         from kubectl_lineage.recording.collector.runs import Collected
 
-        return Collected(self._holding, wanted[0].label, span=wanted[1])
+        submission, span = wanted
+        return Collected(self._holding, submission.label, span=span)
 
     def _save(
         self, store: Store, collected: Collected, submission: Submission, span: Span, deleted: set[str]
@@ -97,7 +97,8 @@ class Unattended:
         """Only the frames themselves tell which of a submission's runs they are of."""
         if not (submission := self._submissions.get(erasure.details.get("label", ""))):
             return
-        label, pods = submission.label, list[str]()
+        label = submission.label
+        pods: list[str] = []
         is_whole = False
         for span in _spans(submission, 0):
             collected = self._collect((submission, span))

@@ -184,7 +184,7 @@ def test_an_archive_carries_a_whole_run_to_another_store(store, tmp_path, last):
     damaged = [text[: text.rindex("{")], text.replace('"status":"Succeeded"', '"status":7')]
     for bad in damaged:
         assert "damaged" in colleague("ingest", "-", stdin=bad, code=1).stderr
-    assert "newer" in colleague("ingest", "-", stdin=text.replace('Archive":2', 'Archive":3'), code=1).stderr
+    assert "newer" in colleague("ingest", "-", stdin=text.replace('Archive":3', 'Archive":4'), code=1).stderr
     theirs = Store.open(colleague.store)
     assert not theirs.catalog.get(original.id)
 

@@ -114,3 +114,11 @@ def test_what_hooks_and_proxy_both_saw_appears_once_in_the_attempt_that_ran_then
         [("s3://b/go", None, 100, None)],
     ]
     assert [gap.reason for gap in ingest(store, run("static"), proxy).gaps] == ["NoRecord"]
+
+
+def test_programs_keep_their_order_and_are_masked_as_the_command_is(store):
+    commands = [["python", "train.py", "--lr=0.1", "--password=Xk29vLq8"], ["python", "evaluate.py"]]
+    told = [{"t": "program", "command": command} for command in commands]
+    for plains in (frames(start(), told, end()), []):
+        (only,) = ingest(store, run(), plains).tasks
+        assert only.programs == [["python", "train.py", "--lr=0.1", "--password=***"], commands[1]]

@@ -139,7 +139,7 @@ def test_damaged_and_newer_entries_are_reported_and_skipped(people, remote):
     first("sync", remote)
     cut, newer, _ = entries(remote)
     cut.write_bytes(cut.read_bytes()[:-9])
-    content = newer.read_bytes().replace(b"entry 1", b"entry 2")
+    content = newer.read_bytes().replace(b"entry 2", b"entry 3")
     newer.rename(newer := remote / str(RunName.parse(newer.name)._replace(digest=digest_of(content))))
     newer.write_bytes(content)
     (remote / "notes.txt").write_text("Someone else's file.")
