@@ -40,7 +40,8 @@ def main(folder):
                 time.sleep(random.random() if position < 2 else 0)  # Out of step with the kubelet.
                 started = time.monotonic()
                 submit(json.dumps(manifest))
-                seconds[way] += [time.monotonic() - started] * (number > 0)  # The first sets up the namespace.
+                if number > 0:  # The first sets up the namespace.
+                    seconds[way].append(time.monotonic() - started)
     finally:
         namespace.delete()
     measures = (statistics.mean, min, max)
