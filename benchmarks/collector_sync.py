@@ -1,4 +1,7 @@
-"""Times `sync` with the chart's collector on the test cluster: `python -m benchmarks.collector_sync [RUNS]`."""
+"""Times `sync` with the chart's collector on the test cluster: `python -m benchmarks.collector_sync [RUNS]`.
+
+Each run has 500 files, or at most FILES inputs and as many outputs if that variable is set.
+"""
 
 import os
 import sys
@@ -14,6 +17,8 @@ from kubectl_lineage.store import Store
 from tests.support import chart
 from tests.support.cluster import Cluster
 
+FILES = int(os.environ.get("FILES", big_store.USES))
+
 
 def fill(folder, namespace, runs):
     """In another process, since a child's peak memory starts from its parent's."""
@@ -21,6 +26,8 @@ def fill(folder, namespace, runs):
         store, cluster = Store.open(folder), Api.connect(KubectlArguments()).cluster()
         for number in range(runs):
             run = big_store.make_run(number, (1_700_000_000 + 60 * number) * 10**9)
+            for task in run.tasks:
+                task.inputs, task.outputs = task.inputs[:FILES], task.outputs[:FILES]
             store.save_run(replace(run, cluster=cluster, workload=replace(run.workload, namespace=namespace)))
         os._exit(0)
     os.wait()
@@ -34,6 +41,7 @@ def measure(work, namespace, runs):
     timed("first sync, fetching them", theirs, *sync)
     for store in (ours, theirs, ours, theirs):
         timed(f"nothing new ({store.name})", store, *sync)
+    timed("a question, with its fetch", theirs, "show", "job/train-7")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks import big_store
 from kubectl_lineage.store import Store
 
-PLUGIN = Path(__file__).resolve().parents[1] / "dist/kubectl-lineage"
+PLUGIN = os.environ.get("LINEAGE_TEST_PLUGIN") or Path(__file__).resolve().parents[1] / "dist/kubectl-lineage"
 
 
 def timed(title, store, *arguments):

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 COLLECTOR = "collector"
 _VERSION = 1
-_FAILURE = f"{STORE_FILE}.unsent"  # The store's .gitignore covers it.
 _LONGEST_FAILURE = 2000
 
 
@@ -40,13 +39,17 @@ class Subscription:
     with_snapshots: bool = False
 
     def __str__(self) -> str:
-        return f"the collector of {self.context or 'the cluster'}" if self.address == COLLECTOR else self.address
+        return f"{COLLECTOR} (context {self.context})" if self.context else self.address
 
     @property
     def key(self) -> str:
         from hashlib import sha256
 
         return sha256(json.dumps([self.address, self.context]).encode()).hexdigest()[:16]
+
+    def side_file(self, store_folder: Path, suffix: str) -> Path:
+        """One about this remote, beside the store and covered by its .gitignore."""
+        return store_folder / f"{STORE_FILE}.sync-{self.key}.{suffix}"
 
 
 class Subscriptions:
@@ -103,8 +106,8 @@ def send_in_background(store_folder: Path, store_identity: str) -> None:
 @contextmanager
 def failure_noted(store_folder: Path, subscription: Subscription) -> Iterator[None]:
     """Around a send that no command waits for. The note is written first, so that it is there after a kill too."""
-    path = store_folder / f"{_FAILURE}-{subscription.key}-{os.getpid()}"
-    draft = path.with_name(f"{STORE_FILE}.draft-{os.getpid()}")
+    path = subscription.side_file(store_folder, f"unsent-{os.getpid()}")
+    draft = subscription.side_file(store_folder, f"draft-{os.getpid()}")
     with open(draft, "w", errors="backslashreplace") as note:
         fcntl.flock(note, fcntl.LOCK_EX)  # Nobody reads it while it is held.
         print(f"a finished run may not have reached {subscription}", end="", file=note, flush=True)
@@ -119,9 +122,9 @@ def failure_noted(store_folder: Path, subscription: Subscription) -> Iterator[No
 
 def take_failures(store_folder: Path, subscription: Subscription | None = None) -> list[str]:
     """Warnings of the background sends that failed. Each is given once."""
-    failures = []
+    failures, key = [], subscription.key if subscription else "*"
     with suppress(OSError):  # The store's folder may be missing, or not ours to change.
-        for path in sorted(store_folder.glob(f"{_FAILURE}-{subscription.key if subscription else '*'}-*")):
+        for path in sorted(store_folder.glob(f"{STORE_FILE}.sync-{key}.unsent-*")):
             with suppress(BlockingIOError, FileNotFoundError), open(path, errors="replace") as note:
                 fcntl.flock(note, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 path.unlink()

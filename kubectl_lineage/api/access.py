@@ -46,7 +46,7 @@ class StoreAccess:
         store = Store.open(self.folder, create=False)
         if self._caught_up is None or time.monotonic() - self._caught_up > _FRESH_FOR:
             for staleness in self._catch_up(store, _FETCH_PATIENCE):
-                if not staleness.is_chosen:
+                if not staleness.is_expected:
                     self._warn(f'the answer may be stale: {staleness.reason}. Run "kubectl lineage sync".')
         with store.transaction(write):
             yield store, Scope(namespace, self._chosen_cluster(store), self._current_cluster)

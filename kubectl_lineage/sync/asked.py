@@ -16,6 +16,7 @@ from kubectl_lineage.store import Store
 from kubectl_lineage.subscriptions import COLLECTOR, Subscription, Subscriptions, take_failures
 from kubectl_lineage.sync.addresses import address_of, configured_address
 from kubectl_lineage.sync.exchange import OnProgress, Report
+from kubectl_lineage.sync.keeping_up import note_fetched
 from kubectl_lineage.sync.remote import opened
 from kubectl_lineage.sync.syncing import sync
 
@@ -72,12 +73,14 @@ def _sync(store: Store, subscription: Subscription, dry_run: bool, restores: boo
     former = next((each for each in subscriptions.all() if each.key == subscription.key), None)
     lasting = replace(subscription, flags=[flag for flag in subscription.flags if not _is_credential(flag)])
     # A remote that has been there and is gone is more likely unmounted than new.
-    with opened(subscription, may_create=subscription.sends and not former, dry_run=dry_run) as remotes:
+    with opened(store, subscription, may_create=subscription.sends and not former, dry_run=dry_run) as remotes:
         if not dry_run:
             subscriptions.add(lasting)
         report = sync(store, remotes, subscription, dry_run=dry_run, restores=restores, progress=progress)
-    if subscription.sends and not dry_run:
-        take_failures(store.folder, subscription)  # The report tells what is still so.
+    if not dry_run:
+        note_fetched(store, subscription, report)
+        if subscription.sends:
+            take_failures(store.folder, subscription)  # The report tells what is still so.
     return Synced(subscription, report, is_changed=not dry_run and lasting != former)
 
 

@@ -15,10 +15,10 @@ from contextlib import nullcontext, suppress
 from typing import BinaryIO
 
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.settings import STORE_FILE
 from kubectl_lineage.store import Store
 from kubectl_lineage.subscriptions import Subscription, failure_noted, take_failures
 from kubectl_lineage.sync.exchange import Report
+from kubectl_lineage.sync.keeping_up import note_fetched
 from kubectl_lineage.sync.remote import opened
 from kubectl_lineage.sync.syncing import sync
 
@@ -35,7 +35,7 @@ def main() -> None:
     try:
         store = Store.open(create=False)
         with (
-            open(store.folder / f"{STORE_FILE}.sync-{subscription.key}.lock", "ab") as lock,
+            open(subscription.side_file(store.folder, "lock"), "ab") as lock,
             nullcontext() if is_awaited else failure_noted(store.folder, subscription),
         ):
             if _take_turn(lock, pipe):
@@ -70,10 +70,11 @@ def _sync(store: Store, subscription: Subscription, pipe: int) -> None:
         signal.alarm(_PATIENCE)
 
     def on_fetched(report: Report) -> None:
+        note_fetched(store, subscription, report)
         _tell(pipe, {"problems": report.skipped, "left_out": len(report.left_out)})
 
     keep_alive()
-    with opened(subscription, may_create=False) as remotes:
+    with opened(store, subscription, may_create=False) as remotes:
         report = sync(store, remotes, subscription, progress=keep_alive, on_fetched=on_fetched)
     if report.refused:
         raise LineageError(report.refused[0])

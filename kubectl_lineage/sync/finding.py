@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import closing
-
 from nacl.public import PrivateKey
 
 from kubectl_lineage.cluster.api import Api
@@ -24,8 +22,8 @@ _NO_RIGHTS = 'Ask for the "edit" role or the chart\'s reader role there, or choo
 
 
 class Finder:
-    def __init__(self, api: Api, subscription: Subscription) -> None:
-        self._api, self._subscription = api, subscription
+    def __init__(self, api: Api, store: Store, subscription: Subscription) -> None:
+        self._api, self._store, self._subscription = api, store, subscription
         self._home = subscription.namespace or api.namespace
         self._given = [read_key_file(path) for path in load_settings().key_file]
         self._own = [read_key_file(personal_key_path())] if personal_key_path().exists() else []
@@ -38,8 +36,7 @@ class Finder:
         self._collectors = {each: Collector(api, each.namespace, each.service) for each in self._announced}
         if not self._announced:
             raise LineageError(
-                f"no collector was found in the cluster at {api.address}",
-                'Install the Helm chart there, or name a folder or a bucket: "kubectl lineage sync s3://team/lineage".',
+                f"no collector was found in the cluster at {api.address}", "Install the Helm chart there."
             )
 
     def remotes(self) -> list[Remote]:
@@ -57,15 +54,17 @@ class Finder:
     def _namespaces(self) -> list[str]:
         if self._subscription.namespace:
             return [self._home]
-        held = {
-            name for each, collector in self._collectors.items() for name in each.served or collector.namespaces(each)
-        }
-        return sorted({self._home, *held, *(self._own_namespaces() if self._subscription.sends else ())})
+        namespaces = {self._home}
+        for announcement, collector in self._collectors.items():
+            namespaces.update(announcement.served or collector.namespaces(announcement))
+        if self._subscription.sends:
+            namespaces |= self._own_namespaces()
+        return sorted(namespaces)
 
     def _own_namespaces(self) -> set[str]:
         """Those of this cluster in which the store has recorded runs."""
-        with closing(Store.open(create=False)) as store:
-            runs = store.catalog.among(run.id for run in store.exchanges.own_runs("")).values()
+        with self._store.transaction(write=False):
+            runs = self._store.catalog.among(run.id for run in self._store.exchanges.own_runs("")).values()
         cluster = self._api.cluster(self._home)
         return {run.workload.namespace for run in runs if run.cluster and run.cluster.matches(cluster)} - {""}
 

@@ -8,7 +8,7 @@ import select
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.settings import Settings
@@ -16,14 +16,18 @@ from kubectl_lineage.store import Store
 from kubectl_lineage.subscriptions import Subscription, Subscriptions, start_sync
 from kubectl_lineage.sync.addresses import configured_address
 
+if TYPE_CHECKING:
+    from kubectl_lineage.sync.exchange import Report
+
 _SENDING_PATIENCE = 10  # Seconds.
+_FRESH_FOR = 60  # Seconds after a whole fetch in which a slow remote is not worth a warning.
 
 
 class Staleness(NamedTuple):
     """Why the store may lack what a remote has."""
 
     reason: str
-    is_chosen: bool = False  # The user's own filters are the cause.
+    is_expected: bool = False  # The user's own filters are the cause, or the store was fresh a moment ago.
 
 
 def catch_up(store: Store, settings: Settings, patience: float) -> list[Staleness]:
@@ -36,14 +40,27 @@ def catch_up(store: Store, settings: Settings, patience: float) -> list[Stalenes
 
 def _staleness(store: Store, settings: Settings, patience: float) -> Iterator[Staleness]:
     subscriptions = Subscriptions(store.identity).all()
-    yield from (Staleness(f"it only sends to {each}", is_chosen=True) for each in subscriptions if not each.fetches)
+    yield from (Staleness(f"it only sends to {each}", is_expected=True) for each in subscriptions if not each.fetches)
     for subscription, news in _news(store.folder, [each for each in subscriptions if each.fetches], patience, lines=1):
         if trouble := _trouble(subscription, news):
-            yield Staleness(trouble)
+            yield Staleness(trouble, is_expected=news is None and _is_fresh(store, subscription))
         elif news and news["left_out"]:
-            yield Staleness(f"filters leave out {news['left_out']:,} runs of {subscription}", is_chosen=True)
+            yield Staleness(f"filters leave out {news['left_out']:,} runs of {subscription}", is_expected=True)
     if settings.remote and configured_address(settings, store.folder) not in (each.address for each in subscriptions):
         yield Staleness(f"this store has never been synced with {settings.remote}")
+
+
+def note_fetched(store: Store, subscription: Subscription, report: Report) -> None:
+    stamp = subscription.side_file(store.folder, "fetched")
+    if subscription.fetches and not report.skipped:
+        stamp.touch()
+    else:
+        stamp.unlink(missing_ok=True)
+
+
+def _is_fresh(store: Store, subscription: Subscription) -> bool:
+    stamp = subscription.side_file(store.folder, "fetched")
+    return stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < _FRESH_FOR
 
 
 def send_now(store: Store) -> list[str]:

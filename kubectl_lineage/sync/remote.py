@@ -65,12 +65,12 @@ class Remote(ABC):
 
 
 @contextmanager
-def opened(subscription: Subscription, may_create: bool, dry_run: bool = False) -> Iterator[list[Remote]]:
+def opened(store: Store, subscription: Subscription, may_create: bool, dry_run: bool = False) -> Iterator[list[Remote]]:
     """A collector is a remote for each namespace."""
     if subscription.address == COLLECTOR:
         from kubectl_lineage.sync.collector import collector_remotes
 
-        with collector_remotes(subscription) as remotes:
+        with collector_remotes(store, subscription) as remotes:
             yield remotes
     else:
         from kubectl_lineage.sync.folders import open_folder

@@ -67,6 +67,10 @@ def test_after_one_sync_runs_travel_by_themselves(people, remote, tmp_path):
 
     with hung(remote):
         assert "stale" not in first("run", "--name=offline", "--", "true").stderr
+        (stamp,) = first.store.glob("*.fetched")
+        stamp.touch()
+        assert first("show", "offline").stderr == ""
+        os.utime(stamp, (0, 0))
         assert "may be stale" in first("show", "offline").stderr
     assert "forgotten" in first("sync", "--forget").stdout
     remote.rename(tmp_path / "unmounted")
