@@ -36,18 +36,19 @@ class Endpoint(NamedTuple):
     @classmethod
     def parse(cls, text: str, cluster: Cluster | None) -> Endpoint:
         """The inverse of `str`, which is how it is stored and shown. `cluster` is that of its run."""
-        first, _, rest = text.partition("/")
         if "://" in text:
             return cls("server", text)
-        if first == "host":
+        address, slash, part = text.rpartition("/")
+        if cluster and cluster.address in (text, address):
+            return cls.in_cluster(cluster, "" if text == cluster.address else part)
+        first, _, rest = text.partition("/")
+        if first == "host" and slash:
             return cls("host", rest)
-        if first == "pod":
+        if first == "pod" and slash:
             uid, _, container = rest.partition("/")
             return cls("pod", uid, container)
-        if "/" not in text or (cluster and text == cluster.address):
-            return cls("cluster", text, "", cluster.id if cluster else None)
-        address, _, part = text.rpartition("/")
-        return cls("cluster", address, part, cluster.id if cluster else None)
+        cluster_id = cluster.id if cluster else None
+        return cls("cluster", address, part, cluster_id) if slash else cls("cluster", text, "", cluster_id)
 
     def __str__(self) -> str:
         whole = f"{self.kind}/{self.name}" if self.kind in ("pod", "host") else self.name

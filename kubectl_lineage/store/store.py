@@ -87,18 +87,6 @@ class Store:
             raise database.explain(error, self.folder) from error
 
     @contextmanager
-    def undone_on_failure(self) -> Iterator[None]:
-        """Within a transaction, which can then go on."""
-        self._db.execute("SAVEPOINT step")
-        try:
-            yield
-        except Exception:
-            if self._db.in_transaction:  # A full disk ends it.
-                self._db.execute("ROLLBACK TO step")
-            raise
-        self._db.execute("RELEASE step")
-
-    @contextmanager
     def reading(self) -> Iterator[FileIndex]:
         """One unchanging view of the store."""
         with self.transaction(write=False):

@@ -109,7 +109,7 @@ def versions_in(columns: Any, use: ListingUse) -> list[Version]:
             raise ValueError
         require(max(map(abs, filter(None, (*sizes, *modified))), default=0), int)
         for text in filter(None, {*etags, *version_ids}):
-            text.encode()
+            text.encode()  # It raises unless a text column can hold it.
         for text in filter(None, set(details)):
             require(json.loads(text.encode())[:5], _DETAILS)
         digests = [each and bytes.fromhex(each) for each in hashes]
@@ -129,8 +129,11 @@ def pack_event(event: Event) -> bytes:
 
 def unpack_event(content: bytes) -> Event:
     with _checked():
-        require(event := Event(**_unpack(content)), Event)
+        event = Event(**_unpack(content))
+        require(event, Event)
         if not 0 <= event.at < _LATEST:
+            raise ValueError
+        if event.kind == "remap" and not all("://" in uri for uri in event.details.values()):
             raise ValueError
         return event
 

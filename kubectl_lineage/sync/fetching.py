@@ -19,7 +19,7 @@ from kubectl_lineage.sync.names import RunName, digest_of, event_name, in_a_name
 from kubectl_lineage.sync.remote import Unreadable
 
 _OF_ANOTHER_NAMESPACE = "about another namespace"
-_BYTES_A_COMMIT = 1 << 20  # A commit costs as much as a run, and other commands wait until it comes.
+_BYTES_A_COMMIT = 4 << 20  # A commit rewrites much of the indexes, and other commands wait until it comes.
 
 
 class _Fetched(NamedTuple):
@@ -52,7 +52,7 @@ def save_event(exchange: Exchange, event: Event) -> None:
 
 def fetch_runs(exchange: Exchange, names: list[RunName]) -> None:
     """No lock is held while the remote is waited for."""
-    store, by_text = exchange.store, {str(name): name for name in names}
+    by_text = {str(name): name for name in names}
 
     def checked() -> Iterator[_Fetched]:
         for text, content in _contents(exchange, list(by_text)):
@@ -60,10 +60,18 @@ def fetch_runs(exchange: Exchange, names: list[RunName]) -> None:
                 yield _checked(exchange, by_text[text], content)
 
     for batch in _batches(checked()):
-        with store.transaction(), store.exchanges.relaying():
+        try:
+            _save_all(exchange, batch)
+        except Unreadable:  # It is rare, and a savepoint for each run would slow all the others by a tenth.
             for fetched in batch:
-                with _skipping(exchange, fetched.name), store.undone_on_failure():
-                    _save(exchange, fetched)
+                with _skipping(exchange, fetched.name):
+                    _save_all(exchange, [fetched])
+
+
+def _save_all(exchange: Exchange, batch: list[_Fetched]) -> None:
+    with exchange.store.transaction(), exchange.store.exchanges.relaying():
+        for fetched in batch:
+            _save(exchange, fetched)
 
 
 def _contents(exchange: Exchange, names: list[str]) -> Iterator[tuple[str, bytes]]:

@@ -3,12 +3,14 @@ from pathlib import Path
 
 import pytest
 
+from kubectl_lineage import open_store
 from kubectl_lineage.ingest import Ingest
+from kubectl_lineage.ingest.archive import read_archives
 from kubectl_lineage.recording.saving import saver as saving
 from kubectl_lineage.store import Store
 from kubectl_lineage.views.notes import Notes
 from tests.support.cluster import job
-from tests.support.plugin import Plugin, files
+from tests.support.plugin import files
 from tests.support.records import end, frames, run, start, task, wrote
 
 PAGE = 4096
@@ -33,9 +35,10 @@ def kept_record(stderr, tmp_path):
     assert stderr.count("Warning") == 1 and "Traceback" not in stderr
     (archive,) = [Path(line.split()[-1]) for line in stderr.splitlines() if "kubectl lineage ingest" in line]
     assert archive.stat().st_mode & 0o77 == 0
-    repaired = Plugin(tmp_path / "repaired")
-    repaired("ingest", archive)
-    return repaired.json("show")
+    repaired = Store.open(tmp_path / "repaired")
+    with archive.open("rb") as source:
+        (record,) = read_archives(repaired, source, str(archive), ())
+    return open_store(repaired.folder).show(record.id).to_dict()
 
 
 @pytest.mark.parametrize("how", DAMAGES)

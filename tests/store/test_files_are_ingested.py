@@ -6,9 +6,12 @@ import pytest
 from nacl.public import PrivateKey
 
 from kubectl_lineage.answers.runs import find_run
+from kubectl_lineage.errors import LineageError
 from kubectl_lineage.ingest import Ingest
 from kubectl_lineage.ingest import saved_logs as saved
-from kubectl_lineage.ingest.archive import write_archive
+from kubectl_lineage.ingest.archive import read_archives, write_archive
+from kubectl_lineage.ingest.unsorted import UnsortedFrames
+from kubectl_lineage.ingest.workloads import Coverage
 from kubectl_lineage.keys import encode_key
 from kubectl_lineage.model import Origin
 from kubectl_lineage.model.gaps import CUT_SHORT
@@ -44,6 +47,13 @@ def as_json_lines(log):
 
 def loose(store, plains):
     return ingest_unsorted(store, [seal(plain, KEY) for plain in plains], [KEY], (), CLUSTER)
+
+
+def from_log(store, plains):
+    unsorted = UnsortedFrames([KEY])
+    for plain in plains:
+        unsorted.add(seal(plain, KEY), Coverage.SOME_PODS)
+    return unsorted.save(store, ())
 
 
 @pytest.fixture
@@ -90,13 +100,15 @@ def test_bad_input_gets_one_message_and_stores_nothing(keyed):
     for name, cause in causes.items():
         error = keyed("ingest", name, code=1).stderr
         assert cause in error and len(error.splitlines()) <= 2
-    assert keyed.json("runs") == {"items": []}
+    assert not list(Store.open(keyed.store).catalog.all())
 
 
-def test_one_pod_of_two_does_not_make_a_workload_succeed(keyed):
+def test_one_pod_of_two_does_not_make_a_workload_succeed(store):
     def ingested(pod):
-        keyed("ingest", "-", stdin=log_of(frames(start(tasks=2, no_retries=True), end(), pod=pod), KEY).decode())
-        return [(item["status"], item["complete"]) for item in keyed.json("runs")["items"]]
+        return [
+            (run.status, run.complete)
+            for run in from_log(store, frames(start(tasks=2, no_retries=True), end(), pod=pod))
+        ]
 
     assert [ingested("p"), ingested("q")] == [[("Unknown", False)], [("Succeeded", True)]]
 
@@ -109,11 +121,10 @@ def test_init_containers_of_failed_pods_do_not_add_up_to_a_success(store):
     assert [each.status for each in loose(store, attempt("p", 0) + attempt("q", 5))] == ["Failed"]
 
 
-def test_saved_logs_cannot_vouch_for_a_workload_that_replaces_failed_pods(keyed):
-    keyed("ingest", "-", stdin=LOG.decode())
-    record = keyed.json("show")
-    assert (record["status"], [gap["reason"] for gap in record["gaps"]]) == ("Succeeded", ["PodsUnknown"])
-    assert ingest(Store.open(keyed.store), run(), []).complete
+def test_saved_logs_cannot_vouch_for_a_workload_that_replaces_failed_pods(store):
+    (record,) = from_log(store, WHOLE)
+    assert (record.status, [gap.reason for gap in record.gaps]) == ("Succeeded", ["PodsUnknown"])
+    assert ingest(store, run(), []).complete
 
 
 def test_bundles_of_deleted_pods_close_the_gap_that_the_cluster_found(store):
@@ -181,11 +192,11 @@ def test_an_archive_carries_a_whole_run_to_another_store(store, tmp_path, last):
         write_archive(store, original.id, archive)
     text = (colleague.cwd / "run.jsonl").read_text()
 
-    damaged = [text[: text.rindex("{")], text.replace('"status":"Succeeded"', '"status":7')]
-    for bad in damaged:
-        assert "damaged" in colleague("ingest", "-", stdin=bad, code=1).stderr
-    assert "newer" in colleague("ingest", "-", stdin=text.replace('Archive":3', 'Archive":4'), code=1).stderr
+    refusals = {text.replace('"status":"Succeeded"', '"status":7'): "damaged", text.replace('e":3', 'e":4', 1): "newer"}
     theirs = Store.open(colleague.store)
+    for bad, cause in refusals.items():
+        with pytest.raises(LineageError, match=cause):
+            list(read_archives(theirs, io.BytesIO(bad.encode()), "run.jsonl", ()))
     assert not theirs.catalog.get(original.id)
 
     ingest(theirs, run(status="Running", finished=None, tasks=[task(exit_code=None)]), sent[:2])

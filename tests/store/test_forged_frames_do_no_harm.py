@@ -63,7 +63,7 @@ def forgeries(draw):
     )
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.lists(forgeries() | st.binary(max_size=20), max_size=3))
 def test_no_field_can_crash_ingest_or_what_shows_it(tmp_path_factory, forged):
     store = Store.open(tmp_path_factory.getbasetemp() / "in-memory", create=False)

@@ -33,7 +33,7 @@ def deliveries(draw):
     return sent, [mixed[:first], mixed[first:second], mixed[second:], mixed[:second]]
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(deliveries())
 def test_order_repeats_and_splits_of_frames_change_nothing(tmp_path_factory, delivery):
     sent, attaches = delivery

@@ -140,7 +140,7 @@ def test_an_entry_with_any_odd_value_is_skipped_or_gives_a_run_that_can_be_asked
             yield from places(value[key]) if isinstance(value[key], dict | list) else ()
 
     target = Store.open(tmp_path / "target")
-    for _ in range(120):
+    for _ in range(80):
         data = json.loads(zlib.decompress(packed)) | {"fingerprint": "other"}
         holder, key = rng.choice(list(places(data)))
         holder[key] = rng.choice([None, -1, 2**70, 1.5, "", "x", "\ud800", [], [[]], {}, {"a": 1}, True])

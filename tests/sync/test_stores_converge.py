@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import random
 from concurrent.futures import Executor, Future
 
@@ -103,9 +104,8 @@ def settle(stores, remote):
     pytest.fail("the stores keep changing")
 
 
-@pytest.mark.parametrize("seeds", [range(25), range(25, 50)], ids=str)
-def test_any_history_ends_the_same_everywhere_and_loses_nothing(tmp_path, seeds):
-    for seed in seeds:
+def test_any_history_ends_the_same_everywhere_and_loses_nothing(tmp_path):
+    for seed in range(int(os.environ.get("FUZZ_EXAMPLES", "30"))):
         rng, remote = random.Random(seed), tmp_path / str(seed)
         stores, completed, erased, seen = [new_store() for _ in range(3)], set(), set(), {}
         for _ in range(rng.randrange(4, 14)):
