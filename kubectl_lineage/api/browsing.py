@@ -124,7 +124,8 @@ class Browser:
         """Around a file, or else a run. A step is whether it goes downstream, and from which run."""
         with self._question() as question:
             if uri:
-                target, as_read, _ = choose_file(question, uri, version)
+                chosen = choose_file(question, uri, version)
+                target, as_read = chosen.target, chosen.as_read
             else:
                 run_id = find_run(question.store, name, question.scope).id
                 target = as_read = Target(run_id, run_id)

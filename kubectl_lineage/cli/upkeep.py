@@ -10,9 +10,10 @@ from sqlalchemy.exc import DBAPIError
 
 from kubectl_lineage.cluster.arguments import KubectlArguments
 from kubectl_lineage.errors import LineageError
+from kubectl_lineage.model.sizes import size
 from kubectl_lineage.server.collector import backups, upkeep
 from kubectl_lineage.server.collector.tables import open_database
-from kubectl_lineage.views.text import count, note, printable, size, table
+from kubectl_lineage.views.text import count, note, printable, table
 
 _WORDS = 'Give one of "usage", "purge NAMESPACE", "backup" and "restore", or no word to run the collector.'
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from kubectl_lineage.ingest.tasks import TaskStreams
 from kubectl_lineage.model import MAX_INTEGER, Connection, Gap, Task
 from kubectl_lineage.model.facts import SAME_RUN
+from kubectl_lineage.model.sizes import size
 from pod_shim.protocol.endpoints import is_loopback
 
 _LEAST_FOR_A_GAP = 1 << 20
@@ -101,16 +102,9 @@ def _unexplained(connections: list[Connection], is_over: bool) -> Iterator[str]:
     peer = max(connections, key=lambda it: it.unexplained_received + it.unexplained_sent).peer
     received, sent = sum(it.unexplained_received for it in connections), sum(it.unexplained_sent for it in connections)
     if max(received, sent) > _LEAST_FOR_A_GAP or (received + sent and any(it.is_store for it in connections)):
-        yield f"{_amount(received)} came from {peer} and {_amount(sent)} went there, and what they held is not recorded"
+        yield f"{size(received)} came from {peer} and {size(sent)} went there, and what they held is not recorded"
     elif is_over and any(it.uncounted and not it.inbound for it in connections):
         yield f"a connection to {peer} was never seen to close, so what went over it is unknown"
-
-
-def _amount(count: int) -> str:
-    for unit, name in ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")):
-        if count >= unit:
-            return f"{count / unit:,.1f} {name}"
-    return f"{count} B"
 
 
 def _is_in_pod(address: str) -> bool:

@@ -30,6 +30,8 @@ class RunSummary(NamedTuple):
     input_bytes: int
     outputs: int
     output_bytes: int
+    unsized_inputs: int  # Files whose size is unknown, and so missing from the bytes.
+    unsized_outputs: int
     metrics: Mapping[str, float]
 
 
@@ -45,6 +47,8 @@ class Totals:
     outputs: int = 0
     output_bytes: int = 0
     ray_tasks: int = 0
+    unsized_inputs: int = 0
+    unsized_outputs: int = 0
 
 
 @dataclass(frozen=True)

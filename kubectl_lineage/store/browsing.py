@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.batches import Batch, Use
@@ -17,6 +19,22 @@ from pod_shim.redaction import mask_name
 
 _POSITIONS = 1 << 16  # More than a listing has.
 _LISTED = "FROM entries CROSS JOIN versions v ON v.key = version WHERE listing IN (SELECT value FROM json_each(?))"
+
+
+class Names(NamedTuple):
+    """Files as columns, since a million rows take seconds to make."""
+
+    uris: list[str]
+    sizes: list[int | None]
+    handles: list[int]  # For `BulkReader.uses`.
+
+    def add(self, uri: str, size: int | None, handle: int) -> None:
+        self.uris.append(uri)
+        self.sizes.append(size)
+        self.handles.append(handle)
+
+    def picked(self, places: Sequence[int]) -> Names:
+        return Names._make([column[place] for place in places] for column in self)
 
 
 class BulkReader:
@@ -44,13 +62,24 @@ class BulkReader:
         rows = self._db.execute(query, (REDACTION, json.dumps(list(runs))))
         return {run: launch or "[[], {}]" for run, launch in rows}
 
-    def names(self, batches: Sequence[Batch], is_redacted: bool) -> list[tuple[str, int, int]]:
-        """Each file's URI and size, and a handle for `use`. A version that several tasks used counts once."""
-        once = "GROUP BY uri, size, coalesce(sha256, etag, modified)" if len({it.actor for it in batches}) > 1 else ""
-        query = f"SELECT uri, coalesce(size, 0), listing * {_POSITIONS} + position {_LISTED} {once}"
-        rows = self._db.execute(query, [json.dumps(list({batch.listing for batch in batches}))])
-        names = [(from_blob(uri), size, handle) for uri, size, handle in rows]
-        return names if is_redacted else [(mask_name(uri), size, handle) for uri, size, handle in names]
+    def names(self, batches: Sequence[Batch], is_redacted: bool) -> Names:
+        """A version that several tasks used counts once."""
+        by_task = defaultdict(list)
+        for batch in batches:
+            by_task[batch.actor].append(batch.listing)
+        tasks_differ = len(set(map(tuple, by_task.values()))) > 1
+        once = "GROUP BY uri, size, coalesce(sha256, etag, modified)" if tasks_differ else ""
+        query = f"""
+            SELECT listing, CAST(json_group_array(CAST(uri AS TEXT)) AS BLOB), json_group_array(size),
+                json_group_array(position)
+            FROM (SELECT listing, position, uri, size {_LISTED} {once}) GROUP BY listing
+        """
+        names = Names([], [], [])
+        for listing, uris, sizes, positions in self._db.execute(query, [json.dumps([it.listing for it in batches])]):
+            names.uris.extend(json.loads(from_blob(uris)))
+            names.sizes.extend(json.loads(sizes))
+            names.handles.extend([listing * _POSITIONS + position for position in json.loads(positions)])
+        return names if is_redacted else names._replace(uris=list(map(mask_name, names.uris)))
 
     def uses(self, batches: Sequence[Batch], handles: Collection[int]) -> dict[int, Use]:
         of_listing = {batch.listing: batch for batch in batches}
@@ -69,6 +98,18 @@ class BulkReader:
     def has_more_below(self, folder: str, files: int) -> bool:
         query = "SELECT 1 FROM versions WHERE uri BETWEEN ? AND ? LIMIT 1 OFFSET ?"
         return self._db.execute(query, (*names_starting(folder), files)).fetchone() is not None
+
+    def newest_versions(self, uri: str, most: int, also: str | None) -> tuple[list[FileUse], int]:
+        """Of the hashed, only the `most` newest and the one with the hash `also`. And how many are left out."""
+        query = "SELECT sha256 FROM versions WHERE uri = ? AND sha256 NOT NULL GROUP BY 1 ORDER BY max(modified) DESC"
+        hashes = [digest for (digest,) in self._db.execute(query, [to_blob(uri)])]
+        kept = hashes[:most] + [digest for digest in hashes[most:] if digest.hex() == also]
+        where = f"v.uri = ? AND (v.sha256 IS NULL OR +v.sha256 IN ({','.join('?' * len(kept))}))"
+        return self._index._versions(where, to_blob(uri), *kept), len(hashes) - len(kept)
+
+    def is_every_version_timed(self, uri: str) -> bool:
+        query = "SELECT 1 FROM versions WHERE uri = ? AND coalesce(modified, 0) = 0"
+        return not self._db.execute(query, [to_blob(uri)]).fetchone()
 
     def last_version(self, uri: str) -> tuple[FileUse | None, int]:
         """And how many there are."""

@@ -17,7 +17,8 @@ from kubectl_lineage.store.codec import cluster_from
 from pod_shim.redaction import mask_fields
 
 _COLUMNS = """id, label, kind, namespace, name, api_version, cluster, cluster_id, labels, status, complete,
-    started, finished, moment, git_commit, tasks, gaps, inputs, input_bytes, outputs, output_bytes, metrics"""
+    started, finished, moment, git_commit, tasks, gaps, inputs, input_bytes, outputs, output_bytes,
+    unsized_inputs, unsized_outputs, metrics"""
 
 
 class Catalog:
@@ -83,14 +84,15 @@ def storable(text: str) -> str:
 
 
 def _summary(row: Sequence[Any]) -> RunSummary:
-    run_id, label, kind, namespace, name, api_version, address, cluster_id, labels, status, complete, *rest = row
-    rest[-1] = _metrics(rest[-1])
-    workload, reference = Workload(kind, namespace, name, api_version), f"{_word(api_version, kind)}/{name}"
-    cluster = cluster_from(address, cluster_id)
-    return RunSummary(run_id, label, workload, reference, cluster, _labels(labels), status, bool(complete), *rest)
+    run_id, label, kind, namespace, name, version, address, cluster_id, labels, status, complete, *same, metrics = row
+    workload, reference = Workload(kind, namespace, name, version), f"{_word(version, kind)}/{name}"
+    cluster = _cluster(address, cluster_id)
+    return RunSummary._make(
+        (run_id, label, workload, reference, cluster, _labels(labels), status, bool(complete), *same, _metrics(metrics))
+    )
 
 
-_word = lru_cache(word_for)
+_word, _cluster = lru_cache(word_for), lru_cache(cluster_from)
 
 
 @lru_cache(maxsize=1)

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from kubectl_lineage.model import MAX_INTEGER, SIDES, FileUse, Rollup, Run, Side
-from kubectl_lineage.model.folding import Foldable, Line, fold, shorten
+from kubectl_lineage.model import MAX_INTEGER, SIDES, FileUse, Run, Side
+from kubectl_lineage.model.folding import Foldable, Line, fold, joined, rollup_line, shorten
 from kubectl_lineage.model.roles import is_clutter
 from kubectl_lineage.model.summaries import Overview, Totals
 from kubectl_lineage.redacting import redacted_file
@@ -21,6 +21,8 @@ _VERSIONS = f"""FROM versions WHERE key IN (
     SELECT version FROM entries WHERE listing IN (SELECT listing {_USES} AND {{}}))"""
 _SCRATCH = _VERSIONS.format("side = 'outputs' AND endpoint LIKE 'pod/%'")
 _LASTING = _VERSIONS.format("side != 'superseded' AND coalesce(endpoint, '') NOT LIKE 'pod/%'")
+_UNSIZED = """(SELECT count(*) FROM entries CROSS JOIN versions v ON v.key = version
+    WHERE entries.listing = uses.listing AND v.size IS NULL)"""
 # Outputs that died with their pod, and whose content the run read from or wrote to a place that lasts.
 _COPIES = f"""SELECT key {_SCRATCH} AND size > 0
     AND +sha256 IN (SELECT sha256 {_LASTING} AND +sha256 IN (SELECT sha256 {_SCRATCH}))"""
@@ -29,45 +31,41 @@ _COPIES = f"""SELECT key {_SCRATCH} AND size > 0
 def overview_from(stored: dict[str, Any]) -> Overview:
     totals = {task: Totals(**each) for task, each in stored.get("tasks", {}).items()}
     parts = (*SIDES, "rollups", "output_rollups", "copies")
-    lines = {part: [_redacted(Line(*line)) for line in stored.get(part, [])] for part in parts}
-    clutter = {side: [_redacted(Line(*line)) for line in each] for side, each in stored.get("clutter", {}).items()}
+    lines = {part: list(map(_line_from, stored.get(part, []))) for part in parts}
+    clutter = {side: list(map(_line_from, each)) for side, each in stored.get("clutter", {}).items()}
     return Overview(**lines, clutter=clutter, tasks=defaultdict(Totals, totals))
 
 
-def _redacted(line: Line) -> Line:
+def _line_from(stored: list[Any]) -> Line:
+    line = Line(*stored)
+    if len(stored) < len(Line._fields) and not line.size:  # It was saved before files of unknown size were counted.
+        line = line._replace(unsized=line.unhashed)
     use = redacted_file(FileUse(line.uri, None, line.sha256, line.size, etag=line.etag))
-    unhashed = line.unhashed if line.uri.endswith("/") else int(not use.sha256)
+    unhashed = line.unhashed if line.is_folder else int(not use.sha256)
     return line._replace(uri=use.uri, sha256=use.sha256, etag=use.etag, unhashed=unhashed)
 
 
 def save_overview(db: sqlite3.Connection, key: int, run: Run) -> None:
     inputs, read_clutter = _apart(_files(db, key, "inputs"))
     outputs, written_clutter = _apart(_files(db, key, "outputs", f"+key NOT IN ({_COPIES})"))
-    clutter = {"inputs": read_clutter, "outputs": written_clutter}
-    lines = {
-        "inputs": inputs,
-        "outputs": outputs,
-        "copies": fold(_files(db, key, "outputs", f"key IN ({_COPIES})")),
-        "superseded": fold(file for file in _files(db, key, "superseded") if not is_clutter(file[0])),
-    }
-    rollups = _rollup_lines(run.rollups())
-    output_rollups = _rollup_lines([each for task in run.tasks for each in task.output_rollups])
-    lines["rollups"], lines["output_rollups"] = rollups, output_rollups
-    overview = json.dumps({**lines, "clutter": clutter, "tasks": _task_totals(db, key, run)}, default=vars)
-    db.execute("UPDATE run_details SET overview = ? WHERE run = ?", (overview, key))
-    totals = [
-        min(sum(getattr(line, measure) for line in side), MAX_INTEGER)
-        for side in (inputs + read_clutter + rollups, outputs + written_clutter + output_rollups)
-        for measure in ("files", "size")
-    ]
-    db.execute(
-        "UPDATE runs SET (inputs, input_bytes, outputs, output_bytes) = (?, ?, ?, ?) WHERE key = ?", (*totals, key)
+    rollups = shorten(map(rollup_line, run.rollups()), _ROLLUP_LINES)
+    output_rollups = shorten((rollup_line(it) for task in run.tasks for it in task.output_rollups), _ROLLUP_LINES)
+    read = joined("", inputs + read_clutter + rollups)
+    written = joined("", outputs + written_clutter + output_rollups)
+    overview = Overview(
+        inputs=inputs,
+        outputs=outputs,
+        superseded=fold(file for file in _files(db, key, "superseded") if not is_clutter(file[0])),
+        rollups=rollups,
+        output_rollups=output_rollups,
+        copies=fold(_files(db, key, "outputs", f"key IN ({_COPIES})")),
+        clutter={"inputs": read_clutter, "outputs": written_clutter},
+        tasks=_task_totals(db, key, run, has_unsized=bool(read.unsized or written.unsized)),
     )
-
-
-def _rollup_lines(rollups: list[Rollup]) -> list[Line]:
-    lines = [Line(f"{each.uri.rstrip('/')}/", each.files, each.size, rolled_up=True) for each in rollups]
-    return shorten(lines, _ROLLUP_LINES) if lines else []
+    db.execute("UPDATE run_details SET overview = ? WHERE run = ?", (json.dumps(overview, default=vars), key))
+    columns = "inputs, input_bytes, unsized_inputs, outputs, output_bytes, unsized_outputs"
+    totals = [min(it, MAX_INTEGER) for side in (read, written) for it in (side.files, side.size, side.unsized)]
+    db.execute(f"UPDATE runs SET ({columns}) = (?, ?, ?, ?, ?, ?) WHERE key = ?", (*totals, key))
 
 
 def _apart(files: Iterator[Foldable]) -> tuple[list[Line], list[Line]]:
@@ -97,17 +95,18 @@ def _files(db: sqlite3.Connection, run: int, side: Side, wanted: str = "1") -> I
     )
 
 
-def _task_totals(db: sqlite3.Connection, key: int, run: Run) -> dict[str, Totals]:
+def _task_totals(db: sqlite3.Connection, key: int, run: Run, has_unsized: bool) -> dict[str, Totals]:
     totals: dict[str, Totals] = defaultdict(Totals)
-    query = """
-        SELECT coalesce(parent, id), side, sum(files), total(size) FROM tasks JOIN uses ON task = tasks.key
-        WHERE run = ? AND side != 'superseded' GROUP BY 1, 2
+    query = f"""
+        SELECT coalesce(parent, id), side, sum(files), total(size), sum({_UNSIZED if has_unsized else 0})
+        {_USES} AND side != 'superseded' GROUP BY 1, 2
     """
-    for worker, side, files, size in db.execute(query, [key]):
+    for worker, side, files, size, unsized in db.execute(query, {"run": key}):
+        own = totals[worker]
         if side == "inputs":
-            totals[worker].inputs, totals[worker].input_bytes = files, int(size)
+            own.inputs, own.input_bytes, own.unsized_inputs = files, int(size), unsized
         else:
-            totals[worker].outputs, totals[worker].output_bytes = files, int(size)
+            own.outputs, own.output_bytes, own.unsized_outputs = files, int(size), unsized
     for task in run.tasks:
         own = totals[task.parent or task.id]
         own.ray_tasks += task.parent is not None

@@ -1,19 +1,40 @@
-"""Which of a run's files share a box in the graph."""
+"""The boxes of the graph, and which of a run's files share one."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+from os.path import commonprefix
 
 from kubectl_lineage.answers.graph.drawing import DrawnRun
 from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.batches import distinct_uses
 from kubectl_lineage.model.files import distinct, scratch_copies
 from kubectl_lineage.model.folding import Line, rollup_line, shorten
-from kubectl_lineage.model.roles import Roles
-from kubectl_lineage.views import labels
+from kubectl_lineage.model.roles import Role, Roles
+from kubectl_lineage.model.tags import HeldTag
+from kubectl_lineage.views import labels, text
+from kubectl_lineage.views.text import printable
 
 MOST_BOXES = 6  # For one run's raw inputs, or its outputs.
+
+
+@dataclass
+class Box:
+    label: str
+    detail: str
+    kind: str = "run"  # Or "data", or "code".
+    id: str = ""
+    target: bool = False
+    run: DrawnRun | None = None
+    uri: str = ""  # Of its one file, or of the folder that its files share.
+    role: Role = "data"
+    files: list[FileUse] = field(default_factory=list)
+    unlisted: int = 0  # Files that it holds beside those.
+    is_rolled_up: bool = False
+    tags: list[HeldTag] = field(default_factory=list)  # Of its run, or of any of its files.
+    file_tags: dict[int, list[HeldTag]] = field(default_factory=dict)  # By a file's place.
 
 
 def outputs(run: DrawnRun, sources: Container[object]) -> list[list[FileUse]]:
@@ -46,3 +67,25 @@ def _folded(files: list[FileUse]) -> list[list[FileUse]]:
     for file in files:
         groups[labels.folder_of(file, folders) or file.version].append(file)
     return list(groups.values())
+
+
+def file_box(file: FileUse, writer: DrawnRun | None) -> Box:
+    box = Box(printable(labels.short_uri(file.uri)), printable(labels.version_label(file)), uri=file.uri)
+    if file.uri.endswith("/"):
+        rollups = [it for task in writer.record.tasks for it in task.output_rollups] if writer else []
+        files = sum(it.files for it in dict.fromkeys(rollups) if f"{it.uri.rstrip('/')}/" == file.uri)
+        box.detail, box.is_rolled_up = f"{text.count(files, 'file') if files else 'files'}, rolled up", True
+    return box
+
+
+def stack(kind: str, files: list[FileUse], writer: DrawnRun | None) -> Box:
+    """Where only some of a folder's files are on the way, it says how many their writer put there."""
+    folder = commonprefix([file.uri for file in files]).rpartition("/")[0] + "/"  # noqa: RUF071
+    outputs = writer.outputs if writer else ()
+    folder = next((line.uri for line in outputs if line.uri.endswith("/") and folder.startswith(line.uri)), folder)
+    written = sum(line.files for line in outputs if line.uri.startswith(folder))
+    is_one_folder = folder.count("/") > 2
+    label = printable(labels.short_uri(folder)) if is_one_folder else kind
+    return Box(
+        label, f"{labels.some_files(len(files), written)}, {labels.size_of(files)}", uri=folder if is_one_folder else ""
+    )

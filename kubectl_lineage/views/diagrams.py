@@ -5,7 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from kubectl_lineage.views.boxes import Box
 from kubectl_lineage.views.graph import Graph
+from kubectl_lineage.views.tags import short_labels
+from kubectl_lineage.views.text import printable
 
 MERMAID_EDGES = 500
 _COLOURS = {"run": ("#e8effc", "#2a62d4"), "data": ("#e6f4ef", "#13805f"), "code": ("#f2ecf9", "#8550c4")}
@@ -15,8 +18,9 @@ _WARNING = "#9a5b00"
 def mermaid(graph: Graph) -> Iterator[str]:
     yield "flowchart LR"
     for node in graph.nodes:
-        label = _mermaid_text(node.label, node.detail)
-        yield f"  {node.id}{f'({label})' if node.kind == 'run' else f'[{label}]'}:::{node.kind}"
+        label = _mermaid_text(*_lines(node))
+        shape = f"({label})" if node.kind == "run" else f"[{label}]"
+        yield f"  {node.id}{shape}:::{node.kind}"
     for edge in graph.edges:
         label = f"|{_mermaid_text(edge.label)}|" if edge.label else ""
         yield f"  {edge.source} {'-.->' if edge.inferred else '-->'}{label} {edge.sink}"
@@ -47,7 +51,7 @@ def dot(graph: Graph) -> Iterator[str]:
         style = "filled,rounded" if node.kind == "run" else "filled"
         if node.target:
             style += ",bold"
-        label = _dot_text(node.label, node.detail)
+        label = _dot_text(*_lines(node))
         yield f'  {node.id} [label={label}, style="{style}", fillcolor="{fill}", color="{stroke}"];'
     for edge in graph.edges:
         style = "dashed" if edge.inferred else "solid"
@@ -61,3 +65,8 @@ def _dot_text(*lines: str) -> str:
     """Graphviz reads backslash escapes and HTML entities even in a quoted label."""
     escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
     return '"' + "\\n".join(escaped) + '"'
+
+
+def _lines(box: Box) -> list[str]:
+    tags = [printable(short_labels(box.tags))] if box.tags else []
+    return [box.label, box.detail, *tags]

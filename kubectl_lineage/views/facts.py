@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kubectl_lineage.model import Checkout, Connection, Hardware, Package, Run, Task
-from kubectl_lineage.views.text import count, size, table
+from kubectl_lineage.model.sizes import size
+from kubectl_lineage.views.text import count, table
 
 # Those that most often decide a result. The rest are counted.
 _LEADING = """python torch jax tensorflow keras transformers peft trl diffusers lightning pytorch-lightning deepspeed

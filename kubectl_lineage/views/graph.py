@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from os.path import commonprefix
+from dataclasses import dataclass
 
 from kubectl_lineage.answers.graph.drawing import Drawing, DrawnRun
 from kubectl_lineage.answers.graph.edges import Evidence
@@ -14,28 +13,13 @@ from kubectl_lineage.answers.targets import Target
 from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.batches import Actor, Batch, Part, Use, distinct_uses
 from kubectl_lineage.model.files import distinct
-from kubectl_lineage.model.folding import shorten
-from kubectl_lineage.model.roles import Role
+from kubectl_lineage.model.folding import Line, shorten
 from kubectl_lineage.views import boxes, labels, text
+from kubectl_lineage.views.boxes import Box
 from kubectl_lineage.views.doubts import doubt_lines
 from kubectl_lineage.views.text import printable
 
 _PROOFS_OF_CONTENT = {"hash", "version", "etag"}
-
-
-@dataclass
-class Box:
-    label: str
-    detail: str
-    kind: str = "run"  # Or "data", or "code".
-    id: str = ""
-    target: bool = False
-    run: DrawnRun | None = None
-    uri: str = ""  # Of its one file, or of the folder that its files share.
-    role: Role = "data"
-    files: list[FileUse] = field(default_factory=list)
-    unlisted: int = 0  # Files that it holds beside those.
-    is_rolled_up: bool = False
 
 
 @dataclass
@@ -79,6 +63,7 @@ class _Builder:
         self.task_places: dict[tuple[str, str], int] = {}
         self.totals: dict[str, int] = {}  # Files in each box.
         self.raw_boxes: dict[object, _Places] = {}
+        self.folded_boxes: dict[object, Box] = {}
         # By the IDs of two nodes, then by task: the places of the files.
         self.parts: dict[tuple[str, str], dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
         self.evidence: dict[tuple[str, str], set[Evidence]] = defaultdict(set)
@@ -136,10 +121,7 @@ class _Builder:
         reads = [use.file for own in uses.values() for use in own]
         places: _Places = {}
         for kind, files in boxes.raw_inputs(reads, self.drawing.roles):
-            content = frozenset(file.version for file in files)
-            if content not in self.raw_boxes:
-                self.raw_boxes[content] = self._add_files(kind, files)
-            places |= self.raw_boxes[content]
+            places |= self._raw_box(kind, files)
         spread = _spreader(places, lambda part: uses.get(part.content, []))
         for part in raw:
             for box, files_in_box in spread(part).items():
@@ -156,6 +138,7 @@ class _Builder:
         if row.tasks > 1:
             details.append(text.count(row.tasks, "task"))
         node = Box(printable(row.reference), " · ".join(details), target=row.id == self.target.run, run=drawn)
+        node.tags = self.drawing.tags.of_run(row.id)
         self.task_places |= {(row.id, task.id): place for place, task in enumerate(run.tasks)}
         self.run_nodes[row.id] = self._add(node)
         for line in boxes.rolled_up_inputs(drawn):
@@ -167,21 +150,40 @@ class _Builder:
 
     def _add_folded_inputs(self, run: DrawnRun) -> None:
         for line in shorten(run.folded_inputs, boxes.MOST_BOXES):
-            if line.uri.endswith("/"):
-                detail = f"{text.count(line.files, 'file')}, {labels.line_size(line)}"
-                box = self._add(
-                    Box(printable(labels.short_uri(line.uri)), detail, "data", uri=line.uri, unlisted=line.files)
-                )
+            file = labels.file_of(line)
+            if line.sha256 or line.etag:
+                box, _ = self._raw_box("code" if self.drawing.roles.of(file) == "code" else "data", [file])[
+                    file.version
+                ]
             else:
-                self._add_files("data", [labels.file_of(line)])
-                box = self.nodes[-1]
-            self.parts[box.id, self.run_nodes[run.summary.id].id].clear()  # Which tasks read it is not known here.
+                box = self._folded_box(line, run).id
+            self.parts.setdefault((box, self.run_nodes[run.summary.id].id), defaultdict(set))  # Its tasks are unknown.
+
+    def _raw_box(self, kind: str, files: list[FileUse]) -> _Places:
+        """Runs that read the same files share it."""
+        content = frozenset(file.version for file in files)
+        if content not in self.raw_boxes:
+            self.raw_boxes[content] = self._add_files(kind, files)
+        return self.raw_boxes[content]
+
+    def _folded_box(self, line: Line, reader: DrawnRun) -> Box:
+        key = line, reader.listings
+        if key not in self.folded_boxes:
+            detail = f"{text.count(line.files, 'file')}, {labels.line_size(line)}"
+            box = Box(printable(labels.short_uri(line.uri)), detail, "data", uri=line.uri, unlisted=line.files)
+            box.tags = self.drawing.tags.of_file(labels.file_of(line))
+            self.folded_boxes[key] = self._add(box)
+        return self.folded_boxes[key]
 
     def _add_files(self, kind: str, files: list[FileUse], writer: DrawnRun | None = None) -> _Places:
         files = sorted(files, key=lambda file: (file.version not in self.targets, file.uri))
-        node = _file_box(files[0], writer) if len(files) == 1 else _stack(kind, files, writer)
+        node = boxes.file_box(files[0], writer) if len(files) == 1 else boxes.stack(kind, files, writer)
         node.kind, node.files, node.target = kind, files, files[0].version in self.targets
         node.role = self.drawing.roles.of(files[0])
+        if tags := self.drawing.tags:
+            run = writer.summary.id if writer else None
+            node.file_tags = {place: held for place, file in enumerate(files) if (held := tags.of_file(file, run))}
+            node.tags = list(dict.fromkeys(tag for held in node.file_tags.values() for tag in held))
         self.totals[self._add(node).id] = len(files)
         return {file.version: (node.id, place) for place, file in enumerate(files)}
 
@@ -204,25 +206,3 @@ def _spreader(
         return known[part.content]
 
     return spread
-
-
-def _file_box(file: FileUse, writer: DrawnRun | None) -> Box:
-    box = Box(printable(labels.short_uri(file.uri)), printable(labels.version_label(file)), uri=file.uri)
-    if file.uri.endswith("/"):
-        rollups = [it for task in writer.record.tasks for it in task.output_rollups] if writer else []
-        files = sum(it.files for it in dict.fromkeys(rollups) if f"{it.uri.rstrip('/')}/" == file.uri)
-        box.detail, box.is_rolled_up = f"{text.count(files, 'file') if files else 'files'}, rolled up", True
-    return box
-
-
-def _stack(kind: str, files: list[FileUse], writer: DrawnRun | None) -> Box:
-    """Where only some of a folder's files are on the way, it says how many their writer put there."""
-    folder = commonprefix([file.uri for file in files]).rpartition("/")[0] + "/"  # noqa: RUF071
-    outputs = writer.outputs if writer else ()
-    folder = next((line.uri for line in outputs if line.uri.endswith("/") and folder.startswith(line.uri)), folder)
-    written = sum(line.files for line in outputs if line.uri.startswith(folder))
-    is_one_folder = folder.count("/") > 2
-    label = printable(labels.short_uri(folder)) if is_one_folder else kind
-    return Box(
-        label, f"{labels.some_files(len(files), written)}, {labels.size_of(files)}", uri=folder if is_one_folder else ""
-    )

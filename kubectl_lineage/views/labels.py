@@ -12,6 +12,7 @@ from kubectl_lineage.model import FileUse, Origin, Task
 from kubectl_lineage.model.files import distinct
 from kubectl_lineage.model.folding import Line, fold
 from kubectl_lineage.model.roles import DATASET_CACHE
+from kubectl_lineage.model.sizes import size, total_size
 from kubectl_lineage.model.summaries import RunGap, RunSummary
 from kubectl_lineage.views import text
 
@@ -56,11 +57,11 @@ def folder_of(use: FileUse, lines: Sequence[Line]) -> str | None:
 
 
 def line_size(line: Line) -> str:
-    return text.total_size(line.size, line.unsized)
+    return total_size(line.size, line.unsized)
 
 
 def size_of(files: Sequence[FileUse]) -> str:
-    return text.total_size(sum(file.size or 0 for file in files), sum(file.size is None for file in files))
+    return total_size(sum(file.size or 0 for file in files), sum(file.size is None for file in files))
 
 
 def some_files(number: int, among: int = 0) -> str:
@@ -92,7 +93,7 @@ def version_label(use: FileUse) -> str:
         identity = f"sha256:{use.sha256[:HASH_DIGITS]}"
     else:
         identity = f"ETag {use.etag[:HASH_DIGITS]}" if use.etag else "no hash"
-    return identity if use.size is None else f"{identity} ({text.size(use.size)})"
+    return identity if use.size is None else f"{identity} ({size(use.size)})"
 
 
 def run_state(row: RunSummary) -> str:

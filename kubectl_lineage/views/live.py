@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from kubectl_lineage.kinds import reference
+from kubectl_lineage.model.sizes import size
 from kubectl_lineage.recording.follow.follower import Follower
 from kubectl_lineage.recording.follow.tracker import TrackedPod
-from kubectl_lineage.views.text import count, note, printable, size
+from kubectl_lineage.views.text import count, note, printable
 from pod_shim.redaction import mask_text
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")

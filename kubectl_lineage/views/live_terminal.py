@@ -14,10 +14,11 @@ from rich.text import Text
 
 from kubectl_lineage.kinds import reference
 from kubectl_lineage.model.objects import moment
+from kubectl_lineage.model.sizes import size
 from kubectl_lineage.recording.follow.follower import Follower
 from kubectl_lineage.recording.follow.tracker import TrackedPod
 from kubectl_lineage.views.live import STARTING, PlainView, explanation, headline, output_lines
-from kubectl_lineage.views.text import age, count, size, table
+from kubectl_lineage.views.text import age, count, table
 
 _OUTPUT_ROWS = 8
 _NARROW = 70

@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from kubectl_lineage.answers.tags.holders import Tagging
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.model import Gap
+from kubectl_lineage.model.sizes import total_size
 from kubectl_lineage.model.summaries import RunSummary
 from kubectl_lineage.views.facts import leading_metrics, number
 from kubectl_lineage.views.record import Data, gap_data, summary_data
 from kubectl_lineage.views.tags import short_labels
-from kubectl_lineage.views.text import age, count, seconds_between, size, table, took
+from kubectl_lineage.views.text import age, count, seconds_between, table, took
 
 _HEADER = ("NAME", "ID", "NAMESPACE", "STATUS", "RECORD", "INPUTS", "OUTPUTS", "AGE")
 _WIDE_HEADER = ("TASKS", "READ", "WRITTEN", "DURATION", "COMMIT", "CLUSTER")
@@ -72,8 +73,10 @@ def run_item(run: RunSummary, gaps: Sequence[Gap]) -> Data:
         "taskCount": run.tasks,
         "inputCount": run.inputs,
         "inputBytes": run.input_bytes,
+        "unsizedInputs": run.unsized_inputs,
         "outputCount": run.outputs,
         "outputBytes": run.output_bytes,
+        "unsizedOutputs": run.unsized_outputs,
     }
 
 
@@ -121,14 +124,9 @@ def _cells(run: RunSummary) -> list[object]:
 
 
 def _wide_cells(run: RunSummary) -> list[object]:
-    return [
-        run.tasks,
-        size(run.input_bytes),
-        size(run.output_bytes),
-        took(run.started, run.finished),
-        (run.git_commit or "")[:12],
-        run.cluster,
-    ]
+    read = total_size(run.input_bytes, run.unsized_inputs)
+    written = total_size(run.output_bytes, run.unsized_outputs)
+    return [run.tasks, read, written, took(run.started, run.finished), (run.git_commit or "")[:12], run.cluster]
 
 
 def _labels(run: RunSummary) -> str:

@@ -8,11 +8,12 @@ from itertools import islice
 
 from kubectl_lineage.answers.details import RunDetails
 from kubectl_lineage.model import SIDES, FileUse, Run
+from kubectl_lineage.model.sizes import size, total_size
 from kubectl_lineage.views import facts
 from kubectl_lineage.views.labels import full_image, indented, section, task_name
 from kubectl_lineage.views.summary import completeness, file_section, gap_section, workload_name
 from kubectl_lineage.views.tags import tag_label
-from kubectl_lineage.views.text import age, count, printable, size, table, timestamp, took
+from kubectl_lineage.views.text import age, count, printable, table, timestamp, took
 
 _MAX_TASKS = 20
 _MAX_LINES = 40
@@ -62,7 +63,10 @@ def _facts(run: Run) -> Iterator[tuple[str, object]]:
     for label in list(dict.fromkeys(facts.hardware_label(it.hardware) for it in run.tasks if it.hardware))[:_MAX_TASKS]:
         yield "Hardware", label
     yield "Untraced", ", ".join(sorted({f"{name} (harmless)" for task in run.tasks for name in task.helpers}))
-    yield "Metrics", facts.metrics_label(run.metrics)
+    # What a sweep's trials agree on is mostly how long they ran. The table of tasks has what they differ in.
+    of_tasks = {name for task in run.tasks if not task.parent and not task.exit_code for name in task.metrics}
+    trials_differ = not run.workload.is_local and bool(of_tasks - run.metrics.keys())
+    yield "Metrics", "they differ by task; see below" if trials_differ else facts.metrics_label(run.metrics)
     for link in run.links[:_MAX_TASKS]:
         yield "Tracker", f"{link.tracker} {link.url or link.id}"
 
@@ -73,6 +77,7 @@ def _task_table(details: RunDetails, wide: bool) -> list[str]:
     # Where some must be left out, those that failed are the ones to see.
     shown = containers if wide else sorted(containers, key=lambda task: not task.exit_code)[:_MAX_TASKS]
     chosen = {task.id for task in shown}
+    listed = [(task, totals[task.id]) for task in containers if task.id in chosen]
     of_trials = facts.leading_metrics({name for task in containers for name in task.metrics} - run.metrics.keys(), 2)
     has_restarts = any(task.attempt for task in containers)
     rows = [
@@ -83,16 +88,15 @@ def _task_table(details: RunDetails, wide: bool) -> list[str]:
             "RANK": task.rank,
             "ATTEMPT": task.attempt if has_restarts else None,
             "EXIT": task.exit_code,
-            "RAY TASKS": totals[task.id].ray_tasks or None,
-            "INPUTS": _total(totals[task.id].inputs, totals[task.id].input_bytes),
-            "OUTPUTS": _total(totals[task.id].outputs, totals[task.id].output_bytes),
+            "RAY TASKS": own.ray_tasks or None,
+            "INPUTS": _total(own.inputs, own.input_bytes, own.unsized_inputs),
+            "OUTPUTS": _total(own.outputs, own.output_bytes, own.unsized_outputs),
             "DURATION": took(task.started, task.finished),
             **{name.upper(): facts.number(task.metrics.get(name)) for name in of_trials},
             "NODE": task.node if wide else None,
             "COMMAND": shlex.join(task.command) if wide else None,
         }
-        for task in containers
-        if task.id in chosen
+        for task, own in listed
     ]
     header = [name for name in rows[0] if name == "EXIT" or any(row[name] not in (None, "") for row in rows)]
     lines = table(header, ([row[name] for name in header] for row in rows))
@@ -101,8 +105,8 @@ def _task_table(details: RunDetails, wide: bool) -> list[str]:
     return lines
 
 
-def _total(files: int, byte_count: int) -> str:
-    return f"{files:,} ({size(byte_count)})" if files else "0"
+def _total(files: int, byte_count: int, unsized: int) -> str:
+    return f"{files:,} ({total_size(byte_count, unsized)})" if files else "0"
 
 
 def _every_file(details: RunDetails) -> Iterator[str]:

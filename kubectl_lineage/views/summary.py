@@ -51,20 +51,18 @@ def file_section(overview: Overview, side: Side, limit: int) -> list[str]:
     if rest := shown[limit:]:
         rows.append(f"and {count(sum(line.files for line in rest), 'more file')}")
     if clutter:
-        places = [line.uri[: line.uri.rfind("/") + 1] for line in shorten(clutter, 3)]
-        rows.append(_aside("Logs, caches and trackers", clutter, places))
+        rows.append(f"Logs, caches and trackers: {count(joined('', clutter).files, 'file')}")
     if side == "outputs" and overview.copies:
-        places = [line.uri for line in shorten(overview.copies, 1)]
-        rows.append(_aside("Scratch copies, gone with their pods", overview.copies, places))
+        rows.append(_copies_line(overview.copies))
     total = joined("", lines + clutter)
     amount = f"{count(total.files, 'file')}, {line_size(total)}" if total.files else "none"
     return [f"{side.title()}: {amount}", *indented(rows)]
 
 
-def _aside(title: str, lines: Sequence[Line], places: Sequence[str]) -> str:
-    first, *others = map(short_uri, places)
+def _copies_line(copies: Sequence[Line]) -> str:
+    first, *others = (short_uri(line.uri) for line in shorten(copies, 1))
     where = f"{first}, ..." if others else first
-    return printable(f"{title}: {count(sum(line.files for line in lines), 'file')} at {where}")
+    return printable(f"Scratch copies, gone with their pods: {count(joined('', copies).files, 'file')} at {where}")
 
 
 def gap_section(run: Run, limit: int) -> list[str]:

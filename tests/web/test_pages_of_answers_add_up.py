@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from kubectl_lineage import open_store
 from kubectl_lineage.answers.browse.tree import Tree
 from kubectl_lineage.answers.compare.arguments import options_of
-from kubectl_lineage.answers.graph import steps
+from kubectl_lineage.answers.graph import drawing, steps
 from kubectl_lineage.answers.graph.drawing import newest
 from kubectl_lineage.api.browsing import Browser
+from kubectl_lineage.store.browsing import Names
 from kubectl_lineage.views.browse.graph import graph_data
 from release import front_end
 from tests.redaction import test_older_records_pass_the_rule as older
@@ -88,14 +89,20 @@ def test_a_secret_in_the_targets_name_is_not_in_the_page(site):
     assert "job/merge" in page and secret not in page
 
 
-def test_a_run_of_very_many_inputs_is_drawn_from_its_folders(store, monkeypatch):
+def test_a_run_of_very_many_inputs_is_drawn_from_its_folders(site, store, monkeypatch):
     def boxes():
-        graph = Browser(store).graph("job/train-03")
-        return sorted(node.get("uri", "") for node in graph["nodes"]), len(graph["edges"])
+        graph = Browser(store).graph("job/train-03", steps=[(False, site.ids["train-03"])])
+        drawn = [node for node in graph["nodes"] if node.get("role") not in (None, "model")]
+        inputs = {edge["from"] for edge in graph["edges"] if edge["to"] == site.ids["train-03"]}
+        return sorted((node["uri"], node["detail"]) for node in drawn if node["id"] in inputs)
 
     listed = boxes()
     monkeypatch.setattr(steps, "MOST_LISTED", 0)
-    assert boxes() == listed
+    monkeypatch.setattr(drawing, "FEWEST_FOLDED", 0)
+    assert boxes() == listed and len(listed) == 4
+    at_first = Browser(store).graph("job/train-03")
+    assert [step["down"] for step in at_first["putOff"]] == [False, True]
+    assert sum(node.get("count", 0) for node in at_first["nodes"]) == 13
 
 
 def test_files_of_a_rollup_are_counted_once_listed_and_found(tmp_path):
@@ -126,13 +133,13 @@ def test_the_secrets_of_an_older_store_are_neither_shown_nor_found(tmp_path):
     st.sets(st.tuples(st.sampled_from(["s3://a/", "s3://a.b/", "file:///"]), st.text("a0/.é", max_size=6)).map("".join))
 )
 def test_opening_every_folder_shows_each_file_once(site, uris):
-    tree = Tree([(uri, 1, -1) for uri in sorted(uris)], [])
+    tree = Tree(Names(list(uris), [1] * len(uris), [-1] * len(uris)), [])
 
     def files_in(question, folder):
         total = tree.page(question, [], folder, 0, 0).total
         for entry in (it for at in range(0, total, 2) for it in tree.page(question, [], folder, at, 2).entries):
-            below = list(files_in(question, entry.uri)) if entry.is_folder else [entry.uri]
-            assert entry.files == entry.size == len(below)
+            below = list(files_in(question, entry.line.uri)) if entry.is_folder else [entry.line.uri]
+            assert entry.line.files == entry.line.size == len(below)
             yield from below
 
     with open_store(site.plugin.store).question() as question:

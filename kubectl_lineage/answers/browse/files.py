@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import NamedTuple
 
 from kubectl_lineage.answers.graph import starts
@@ -23,6 +22,7 @@ from kubectl_lineage.model.tags import HeldTag
 from kubectl_lineage.store.browsing import BulkReader
 
 _DIGITS = re.compile(r"(?:sha256:)?([0-9a-f]{4,64})", re.IGNORECASE)
+MOST_VERSIONS = 100
 _MOST_LETTERS = 4096
 _LARGEST_FOLDER = 50_000  # One of a million files would take most of a minute.
 
@@ -36,7 +36,8 @@ class Found(NamedTuple):
 class ChosenFile(NamedTuple):
     target: Target
     as_read: Target  # By its place if that never held another version, since its readers are then found sooner.
-    versions: Sequence[FileUse]  # All that were seen under its name, the newest first.
+    versions: Sequence[FileUse]  # Those that were seen under its name, the newest first.
+    older_versions: int = 0  # Beyond those.
 
 
 class User(NamedTuple):
@@ -50,6 +51,7 @@ class User(NamedTuple):
 class FileStory:
     target: Target
     versions: Sequence[FileUse]
+    version_count: int
     copies: Sequence[FileUse]  # The other names of its content.
     makers: Sequence[User]  # A page of them, as of the readers.
     maker_count: int
@@ -67,15 +69,12 @@ def version_key(file: FileUse) -> str:
 def search_files(question: Question, search: str, offset: int, limit: int) -> list[Found]:
     if len(search) > _MOST_LETTERS:
         raise LineageError(f"the search is longer than {_MOST_LETTERS:,} characters", "Search for a part of the name.")
-    seen: set[str] = set()
-
-    def new(found: Iterable[Found]) -> Iterator[Found]:
-        for each in found:
-            if each.uri not in seen:
-                seen.add(each.uri)
-                yield each
-
-    page = islice(new(_matches(question, search.strip())), offset, offset + limit)
+    found: dict[str, Found] = {}
+    for match in _matches(question, search.strip()):
+        found.setdefault(match.uri, match)
+        if len(found) == offset + limit:
+            break
+    page = list(found.values())[offset:]
     return [it if it.file else Found(it.uri, *BulkReader(question.index).last_version(it.uri)) for it in page]
 
 
@@ -100,26 +99,27 @@ def _matches(question: Question, search: str) -> Iterator[Found]:
 
 def choose_file(question: Question, uri: str, version: str | None) -> ChosenFile:
     """One version of a file, by default the last. A folder, or a file of a rollup, stands for its place."""
-    seen = question.index.at(uri)
+    reader = BulkReader(question.index)
+    if not version and not reader.is_every_version_timed(uri):
+        # Objects may lack a time of their own, and then their writes tell which is the last.
+        version = version_key(current_versions(question, question.index.at(uri))[0])
+    seen, older = reader.newest_versions(uri, MOST_VERSIONS, version)
     if not seen and version and _DIGITS.fullmatch(version):  # The name is masked in an older record.
         seen = [file for file in question.index.with_hash(version) if file.uri == uri]
     if not seen:
         if "://" not in uri:
             raise LineageError(f'"{uri}" is not a URI', "Search for a part of the file's name.")
-        if BulkReader(question.index).has_more_below(uri.removesuffix("*"), _LARGEST_FOLDER):
+        if reader.has_more_below(uri.removesuffix("*"), _LARGEST_FOLDER):
             hint = 'Open a file or a smaller folder in it, or follow it all with "kubectl lineage trace --down".'
             raise LineageError(f"{uri} holds more than {_LARGEST_FOLDER:,} files", hint)
         place = resolve_recorded(question, uri)
         return ChosenFile(place, place, [])
     versions = _newest_first(seen)
-    # Objects may lack a time of their own, and then their writes tell which is the last.
-    wanted = version or version_key(
-        (versions if all(it.modified for it in seen) else current_versions(question, seen))[0]
-    )
+    wanted = version or version_key(versions[0])
     if not (chosen := [file for file in seen if version_key(file) == wanted]):
         raise LineageError(f"no record holds that version of {uri}", "Its run may be deleted. Search for its name.")
     target = Target(uri, versions=chosen, by_content=True, current=chosen[:1])
-    return ChosenFile(target, replace(target, by_content=len(versions) > 1), versions)
+    return ChosenFile(target, replace(target, by_content=len(versions) > 1), versions, older)
 
 
 def file_story(question: Question, chosen: ChosenFile, offset: int, limit: int) -> FileStory:
@@ -139,6 +139,7 @@ def file_story(question: Question, chosen: ChosenFile, offset: int, limit: int) 
     return FileStory(
         target,
         chosen.versions,
+        len(chosen.versions) + chosen.older_versions,
         list({twin.uri: twin for twin in twins if twin.uri != file.uri}.values()),
         [user._replace(is_copy=user.run.id in copiers) for user in _users(question, made, 0, limit)],
         len(made),

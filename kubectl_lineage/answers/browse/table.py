@@ -34,8 +34,8 @@ FIELDS: dict[str, Callable[[RunSummary], Value]] = {
     "gaps": lambda run: run.gaps,
     "inputs": lambda run: run.inputs,
     "outputs": lambda run: run.outputs,
-    "read": lambda run: run.input_bytes,
-    "written": lambda run: run.output_bytes,
+    "read": lambda run: None if run.unsized_inputs else run.input_bytes,
+    "written": lambda run: None if run.unsized_outputs else run.output_bytes,
 }
 # Other columns are named GROUP.NAME.
 GROUPS = ("metric", "label", "tag", "arg", "env")

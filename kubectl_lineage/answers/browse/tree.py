@@ -13,17 +13,16 @@ from typing import NamedTuple
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.model import FileUse, Rollup, Side
 from kubectl_lineage.model.batches import Batch
-from kubectl_lineage.store.browsing import BulkReader
+from kubectl_lineage.model.folding import Line, rollup_line
+from kubectl_lineage.store.browsing import BulkReader, Names
 from kubectl_lineage.store.folders import folder_of
 
-Name = tuple[str, int, int]  # A URI, a size, and a handle on the listed file or else one of these:
-_NAMED_ONLY = -1  # A file of a rollup. Any lower number stands for a whole rollup.
+# The handles of what is not listed. The lower ones stand for whole rollups, in their order.
+_NAMED_ONLY, _FIRST_ROLLUP = -1, -2
 
 
 class Entry(NamedTuple):
-    uri: str  # A folder's ends in a slash.
-    files: int
-    size: int
+    line: Line
     is_folder: bool = False
     file: FileUse | None = None  # None for a file of a rollup, of which only the name is known.
     rollup: Rollup | None = None
@@ -32,8 +31,7 @@ class Entry(NamedTuple):
 @dataclass(frozen=True)
 class FolderPage:
     total: int  # Entries in the folder.
-    files: int  # In it and below.
-    size: int
+    whole: Line  # All that is in it and below.
     entries: Sequence[Entry]
 
 
@@ -49,70 +47,70 @@ def _is_within(task: str, chosen: str | None) -> bool:
 
 def load_tree(question: Question, run: str, side: Side, task: str | None) -> Tree:
     batches = batches_of(question, run, side, task)
-    names = BulkReader(question.index).names(
-        [it for it in batches if not it.is_of_folders], question.store.is_redacted(run)
-    )
+    listed = [batch for batch in batches if not batch.is_of_folders]
+    names = BulkReader(question.index).names(listed, question.store.is_redacted(run))
     folders = [folder_of(use) for batch in batches if batch.is_of_folders for use in batch.whole().uses()]
     if named := {folder.file.uri + name for folder in folders for name in folder.names}:
-        names += [(uri, 0, _NAMED_ONLY) for uri in named.difference(uri for uri, _, _ in names)]
+        for uri in named.difference(names.uris):
+            names.add(uri, 0, _NAMED_ONLY)  # Its bytes are among its rollup's.
     tasks = [it for it in question.store.load_run(run, files=False).tasks if _is_within(it.id, task)]
     of_side = ({"inputs": it.rollups, "outputs": it.output_rollups}.get(side, []) for it in tasks)
     rollups = list(dict.fromkeys(rollup for each in of_side for rollup in each))
-    names += [(f"{it.uri.rstrip('/')}/", it.size, _NAMED_ONLY - 1 - place) for place, it in enumerate(rollups)]
-    names.sort()
+    for place, rollup in enumerate(rollups):
+        names.add(rollup_line(rollup).uri, rollup.size, _FIRST_ROLLUP - place)
     return Tree(names, rollups)
 
 
 class Tree:
-    def __init__(self, names: Sequence[Name], rollups: Sequence[Rollup]) -> None:
-        """`names` are sorted."""
-        self._rollups = rollups
-        self._uris = [name[0] for name in names]
-        self._handles = array("q", [name[2] for name in names])
-        self._bytes_before = array("d", accumulate((name[1] for name in names), initial=0))
-        weights = (1 if handle >= _NAMED_ONLY else self._unnamed(handle) for handle in self._handles)
-        self._files_before = array("d", accumulate(weights, initial=0))
+    def __init__(self, names: Names, rollups: Sequence[Rollup]) -> None:
+        if names.uris != sorted(names.uris):
+            names = names.picked(sorted(range(len(names.uris)), key=names.uris.__getitem__))
+        self._names, self._uris, self._rollups = names, names.uris, rollups
+        self._unsized = [at for at, size in enumerate(names.sizes) if size is None] if None in names.sizes else []
+        self._rolled_up = [at for at, handle in enumerate(names.handles) if handle <= _FIRST_ROLLUP] if rollups else []
+        self._unnamed_before = list(accumulate(map(self._unnamed, self._rolled_up), initial=0))
         self._starts: dict[str, Sequence[int]] = {}
 
     def matching(self, words: Iterable[str]) -> Tree:
         kept: Sequence[int] = range(len(self._uris))
         for word in map(str.lower, words):
             kept = [place for place in kept if word in self._uris[place].lower()]
-        return Tree([(self._uris[it], self._size(it, it + 1), self._handles[it]) for it in kept], self._rollups)
+        return Tree(self._names.picked(kept), self._rollups)
 
     def listed(self) -> Iterable[tuple[str, int]]:
         """The URI and handle of each file that has a record of its own."""
-        return ((uri, handle) for uri, handle in zip(self._uris, self._handles, strict=True) if handle >= 0)
+        return ((uri, handle) for uri, handle in zip(self._uris, self._names.handles, strict=True) if handle >= 0)
 
     def page(self, question: Question, batches: Sequence[Batch], folder: str, offset: int, limit: int) -> FolderPage:
         if folder not in self._starts:
             self._starts[folder] = self._children(folder)
-        starts = self._starts[folder][offset : offset + limit]
-        handles = [self._handles[start] for start in starts if not self._below(folder, start)]
-        uses = BulkReader(question.index).uses(batches, [handle for handle in handles if handle >= 0])
+        starts, handles = self._starts[folder][offset : offset + limit], self._names.handles
+        listed = [handles[start] for start in starts if handles[start] >= 0 and not self._below(folder, start)]
+        uses = BulkReader(question.index).uses(batches, listed)
         entries = []
         for start in starts:
-            uri, handle, size = self._uris[start], self._handles[start], self._size(start, start + 1)
             if below := self._below(folder, start):
                 entries.append(self._folder(below))
-            elif handle < _NAMED_ONLY:
-                entries.append(Entry(uri, self._rollup(handle).files, size, rollup=self._rollup(handle)))
+            elif handles[start] <= _FIRST_ROLLUP:
+                entries.append(Entry(rollup_line(self._rollup(start)), rollup=self._rollup(start)))
             else:
-                entries.append(Entry(uri, 1, size, file=uses[handle].file if handle in uses else None))
-        first, end = self._span(folder)
-        return FolderPage(len(self._starts[folder]), self._files(first, end), self._size(first, end), entries)
+                use = uses.get(handles[start])
+                entries.append(Entry(self._line(self._uris[start], start, start + 1), file=use.file if use else None))
+        return FolderPage(len(self._starts[folder]), self._line(folder, *self._span(folder)), entries)
 
     def _children(self, folder: str) -> Sequence[int]:
         """Where each starts. Folders come first."""
         place, end = self._span(folder)
-        folders, files, uris, length = array("q"), array("q"), self._uris, len(folder)
+        if folder and "".join(self._uris[place:end]).count("/") == (end - place) * folder.count("/"):
+            return range(place, end)  # No name has a further slash, so all are files.
+        folders, files = array("q"), array("q")
         while place < end:
-            if uris[place].find("/", length) < 0 or not (below := self._below(folder, place)):
-                files.append(place)
-                place += 1
-            else:
+            if below := self._below(folder, place):
                 folders.append(place)
                 place = self._span(below)[1]
+            else:
+                files.append(place)
+                place += 1
         return folders + files
 
     def _below(self, folder: str, place: int) -> str:
@@ -125,21 +123,21 @@ class Tree:
         """One that holds only another is shown as that."""
         first, end = self._span(uri)
         shared = commonprefix([self._uris[first], self._uris[end - 1]])  # noqa: RUF071
-        return Entry(shared[: shared.rfind("/") + 1], self._files(first, end), self._size(first, end), is_folder=True)
+        return Entry(self._line(shared[: shared.rfind("/") + 1], first, end), is_folder=True)
 
     def _span(self, folder: str) -> tuple[int, int]:
         if not folder:
             return 0, len(self._uris)
         return bisect_left(self._uris, folder), bisect_left(self._uris, f"{folder[:-1]}0")  # "0" follows "/".
 
-    def _files(self, first: int, end: int) -> int:
-        return int(self._files_before[end] - self._files_before[first])
+    def _line(self, uri: str, first: int, end: int) -> Line:
+        low, high = bisect_left(self._rolled_up, first), bisect_left(self._rolled_up, end)
+        named, unnamed = (end - first) - (high - low), self._unnamed_before[high] - self._unnamed_before[low]
+        unsized = bisect_left(self._unsized, end) - bisect_left(self._unsized, first)
+        return Line(uri, named + unnamed, sum(filter(None, self._names.sizes[first:end])), unsized=unsized)
 
-    def _size(self, first: int, end: int) -> int:
-        return int(self._bytes_before[end] - self._bytes_before[first])
+    def _rollup(self, place: int) -> Rollup:
+        return self._rollups[_FIRST_ROLLUP - self._names.handles[place]]
 
-    def _rollup(self, handle: int) -> Rollup:
-        return self._rollups[_NAMED_ONLY - 1 - handle]
-
-    def _unnamed(self, handle: int) -> int:
-        return 0 if self._rollup(handle).is_named else self._rollup(handle).files
+    def _unnamed(self, place: int) -> int:
+        return 0 if self._rollup(place).is_named else self._rollup(place).files

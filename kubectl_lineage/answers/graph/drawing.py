@@ -6,16 +6,22 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kubectl_lineage.answers.details import tags_of_runs
 from kubectl_lineage.answers.graph.flows import Flow
 from kubectl_lineage.answers.graph.lineage import Lineage, downloads_among, trace_down, trace_up
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.answers.runs import RunFilter, find_run, gaps_of, select_runs
+from kubectl_lineage.answers.tags.holders import Tagging
 from kubectl_lineage.answers.targets import Target
 from kubectl_lineage.model import Run
-from kubectl_lineage.model.batches import Batch, Key, Part, Positions
+from kubectl_lineage.model.batches import Batch, Key, Part, Positions, distinct_uses
+from kubectl_lineage.model.files import distinct
 from kubectl_lineage.model.folding import Line
 from kubectl_lineage.model.roles import Roles
 from kubectl_lineage.model.summaries import RunGap, RunSummary
+
+_MOST_LISTED = 100_000  # Inputs, over all runs. Past its share, a run's raw ones are drawn from its stored folders.
+FEWEST_FOLDED = 100
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,8 @@ class DrawnRun:
     writes: Sequence[Part]
     downloads: frozenset[Key]
     outputs: Sequence[Line]  # All of them, folded, if `writes` are only a part.
-    folded_inputs: Sequence[Line] = ()  # Those that are not among `reads`, for being too many.
+    folded_inputs: Sequence[Line]  # Those that are not among `reads`, for being too many.
+    listings: frozenset[int]  # Of all its inputs. Equal for runs that read the very same files.
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Drawing:
     gaps: Sequence[RunGap]
     lineages: Sequence[Lineage]  # Upstream and downstream, if there is a target.
     roles: Roles
+    tags: Tagging
 
 
 def around(question: Question, target: Target, depth: int | None, limit: int) -> Drawing:
@@ -75,28 +83,74 @@ def drawing_of(
     writes: Sequence[Part],
     flows: Sequence[Flow],
     lineages: Sequence[Lineage],
+    most_listed: int = _MOST_LISTED,
 ) -> Drawing:
     drawn = {run.id: run for run in runs[:limit]}
     flows = [flow for flow in flows if flow.write.actor.run in drawn and flow.read.actor.run in drawn]
     reads_of = _by_run([part for part in reads if not (part.batch.is_written or part.batch.is_of_folders)])
     writes_of = _by_run([*writes, *(flow.writes for flow in flows)])
-    drawn_runs = [
-        DrawnRun(
+    made_reads_of = _by_run([flow.reads for flow in flows])
+    share = max(fair_share([_count(reads_of[run]) for run in drawn], most_listed), FEWEST_FOLDED)
+    downstream = (use for lineage in lineages if lineage.down for use in lineage.target_uses.values())
+    target_readers = {part.batch.actor.run for use in downstream for part in use.parts}
+
+    def drawn_run(summary: RunSummary) -> DrawnRun:
+        run, folded = summary.id, []
+        inputs = [batch for batch in question.index.batches(run) if not batch.is_written]
+        own_reads, own_writes = reads_of[run], writes_of[run]
+        is_whole = sum(len(part.positions) for part in own_reads) == sum(batch.files for batch in inputs)
+        if is_whole and _count(own_reads) > share and run not in target_readers:
+            overview = question.store.overview(run)
+            own_reads = [
+                part for part in made_reads_of[run] if part.batch.side == "inputs" and not part.batch.is_of_folders
+            ]
+            folded = _without([*overview.inputs, *overview.clutter.get("inputs", ())], own_reads)
+        is_part = 0 < _count(own_writes) < summary.outputs
+        return DrawnRun(
             summary,
             question.store.load_run(run, files=False),
-            reads_of[run],
-            writes_of[run],
-            downloads_among(question, writes_of[run]),
-            question.store.overview(run).outputs if _is_part(writes_of[run], summary) else (),
+            own_reads,
+            own_writes,
+            downloads_among(question, own_writes),
+            question.store.overview(run).outputs if is_part else (),
+            folded,
+            frozenset(batch.listing for batch in inputs),
         )
-        for run, summary in drawn.items()
-    ]
+
     gaps = list(gaps_of(question.store, runs if lineages else drawn.values()))
-    return Drawing(drawn_runs, flows, len(runs) - len(drawn), gaps, lineages, question.roles)
+    tags = tags_of_runs(question.store, question.roles, drawn)
+    return Drawing(
+        list(map(drawn_run, drawn.values())), flows, len(runs) - len(drawn), gaps, lineages, question.roles, tags
+    )
 
 
-def _is_part(writes: Sequence[Part], run: RunSummary) -> bool:
-    return 0 < sum({part.content: len(part.positions) for part in writes}.values()) < run.outputs
+def fair_share(sizes: Sequence[int], total: int) -> int:
+    """How much of the total each may have, if the small leave their share to the large."""
+    for place, size in enumerate(sorted(sizes)):
+        if size > (share := total // (len(sizes) - place)):
+            return share
+        total -= size
+    return max(sizes, default=0)
+
+
+def _count(parts: Sequence[Part]) -> int:
+    """Of tasks that used the same files, only one counts."""
+    return sum({part.content: len(part.positions) for part in parts}.values())
+
+
+def _without(lines: Sequence[Line], drawn: Sequence[Part]) -> list[Line]:
+    files = distinct(use.file for use in distinct_uses(drawn))
+    rest = []
+    for line in lines:
+        held = [file for file in files if line.holds(file.uri) and (line.is_folder or file.sha256 == line.sha256)]
+        if len(held) < line.files:
+            size, unsized = sum(file.size or 0 for file in held), sum(file.size is None for file in held)
+            rest.append(
+                line._replace(
+                    files=line.files - len(held), size=max(line.size - size, 0), unsized=max(line.unsized - unsized, 0)
+                )
+            )
+    return rest
 
 
 def _by_run(parts: Sequence[Part]) -> dict[str, list[Part]]:

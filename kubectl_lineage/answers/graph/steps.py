@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from kubectl_lineage.answers.graph import starts
@@ -14,12 +14,11 @@ from kubectl_lineage.answers.graph.flows import Flow
 from kubectl_lineage.answers.graph.lineage import Lineage, TargetUse
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.answers.targets import Target
-from kubectl_lineage.model.batches import Part, distinct_uses, parts_of
-from kubectl_lineage.model.folding import Line
+from kubectl_lineage.model.batches import Part, parts_of
 
 RUNS_A_STEP = 8  # Taking a step again shows three times as many.
 _RUNS_AT_FIRST, _FILES_AT_FIRST = 6, 5000  # Steps are taken unasked only while the graph is this small.
-MOST_LISTED = 20_000  # Of a run with more inputs, those that no run made are drawn from the folders that it keeps.
+MOST_LISTED = 20_000  # Files. Following more takes seconds, so that waits to be asked for.
 
 
 class Step(NamedTuple):
@@ -31,6 +30,7 @@ class Step(NamedTuple):
 class Opened:
     drawing: Drawing
     hidden: Mapping[Step, int]  # For each step that was taken, the runs beyond it that are not drawn.
+    put_off: Sequence[Step]  # From the run that the graph starts at, for its many files.
 
 
 def open_graph(question: Question, target: Target, as_read: Target, asked: Sequence[Step]) -> Opened:
@@ -38,7 +38,9 @@ def open_graph(question: Question, target: Target, as_read: Target, asked: Seque
     graph = _Opening(question, target, as_read)
     pending = [Step(down, target.run or "") for down in (False, True)]
     for step in pending:  # It grows meanwhile.
-        if step.run in ("", target.run) or graph.has_room_for(step):
+        if step.run == target.run and graph.files_of(step) > MOST_LISTED:
+            graph.put_off(step)
+        elif step.run in ("", target.run) or graph.has_room_for(step):
             pending += [Step(step.down, run) for run in graph.take(step)]
     for step in asked:
         if step.run in graph.runs or not (step.run or target.run):
@@ -54,12 +56,20 @@ class _Opening:
         self._beyond: dict[Step, list[str]] = {}
         self._parts: dict[Step, list[Part]] = {}
         self._flows: list[Flow] = []
-        self._folded: dict[str, list[Line]] = {}
+        self._put_off: list[Step] = []
+
+    def files_of(self, step: Step) -> int:
+        run = self._question.store.catalog.among([step.run])[step.run]
+        return run.outputs if step.down else run.inputs
 
     def has_room_for(self, step: Step) -> bool:
-        run = self._question.store.catalog.get(step.run)
-        is_small = run is not None and (run.outputs if step.down else run.inputs) <= _FILES_AT_FIRST
-        return is_small and len(self.runs) < _RUNS_AT_FIRST
+        return len(self.runs) < _RUNS_AT_FIRST and self.files_of(step) <= _FILES_AT_FIRST
+
+    def put_off(self, step: Step) -> None:
+        """Inputs are drawn all the same, since their stored folders cost nothing."""
+        self._put_off.append(step)
+        if not step.down:
+            self._parts[step] = [it.whole() for it in self._question.index.batches(step.run) if not it.is_written]
 
     def take(self, step: Step) -> list[str]:
         """Returns the runs that it added."""
@@ -88,13 +98,11 @@ class _Opening:
             )
         ]
         summaries = question.store.catalog.among(self.runs)
-        drawing = drawing_of(
-            question, [summaries[it] for it in self.runs], len(self.runs), reads, writes, flows, lineages
-        )
-        runs = [replace(run, folded_inputs=self._folded.get(run.summary.id, ())) for run in drawing.runs]
+        runs = [summaries[run] for run in self.runs]
         return Opened(
-            replace(drawing, runs=runs),
+            drawing_of(question, runs, len(runs), reads, writes, flows, lineages, MOST_LISTED),
             {step: len(set(beyond) - self.runs.keys()) for step, beyond in self._beyond.items()},
+            [step for step in self._put_off if step not in self._taken],
         )
 
     def _of_run(self, step: Step) -> tuple[list[Part], Iterable[str]]:
@@ -106,9 +114,6 @@ class _Opening:
         else:
             parts = [index.fetched(batch) if batch.is_written else batch.whole() for batch in batches]
             found = [flow for part in parts for flow in flows.into(part)]
-            if (run := self._question.store.catalog.get(step.run)) and run.inputs > MOST_LISTED:
-                parts = [flow.reads for flow in found]
-                self._folded[step.run] = _without(self._question.store.overview(step.run).inputs, parts)
         self._flows += found
         return parts, _newest_first(flow.reads if step.down else flow.writes for flow in found)
 
@@ -121,16 +126,6 @@ class _Opening:
 
     def _drawn(self, parts: Iterable[Part]) -> list[Part]:
         return [part for part in parts if part.batch.actor.run in self.runs]
-
-
-def _without(lines: Sequence[Line], drawn: Iterable[Part]) -> list[Line]:
-    """Less those whose files are all drawn."""
-    uris = {use.file.uri for use in distinct_uses(drawn)}
-
-    def drawn_in(line: Line) -> int:
-        return sum(uri.startswith(line.uri) for uri in uris) if line.uri.endswith("/") else int(line.uri in uris)
-
-    return [line for line in lines if drawn_in(line) < line.files]
 
 
 def _newest_first(parts: Iterable[Part]) -> Iterable[str]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from kubectl_lineage.answers.browse.files import FileStory, Found, User, version_key
+from kubectl_lineage.answers.browse.files import MOST_VERSIONS, FileStory, Found, User, version_key
 from kubectl_lineage.answers.browse.tree import Entry, FolderPage
 from kubectl_lineage.answers.graph.lineage import Lineage
 from kubectl_lineage.model import FileUse
+from kubectl_lineage.model.folding import Line
 from kubectl_lineage.model.roles import Roles
 from kubectl_lineage.views import labels
 from kubectl_lineage.views.browse.table import brief_run
@@ -14,7 +15,7 @@ from kubectl_lineage.views.lineage_data import lasting_files
 from kubectl_lineage.views.record import Data, file_data
 from kubectl_lineage.views.tags import tags_data
 
-_MOST_VERSIONS, _MOST_MODELS, _MOST_WARNINGS = 100, 1000, 10
+_MOST_MODELS, _MOST_WARNINGS = 1000, 10
 
 
 def version_data(file: FileUse, roles: Roles) -> Data:
@@ -23,16 +24,21 @@ def version_data(file: FileUse, roles: Roles) -> Data:
 
 def folder_data(page: FolderPage, roles: Roles) -> Data:
     entries = [_entry(entry, roles) for entry in page.entries]
-    return {"total": page.total, "files": page.files, "size": page.size, "entries": entries}
+    return {"total": page.total, **_totals(page.whole), "entries": entries}
+
+
+def _totals(line: Line) -> Data:
+    return {"files": line.files, "size": line.size, "unsized": line.unsized}
 
 
 def _entry(entry: Entry, roles: Roles) -> Data:
-    totals = {"uri": entry.uri, "files": entry.files, "size": entry.size}
+    uri = entry.line.uri
+    totals = {"uri": uri, **_totals(entry.line)}
     if entry.rollup:
         return totals | {"kind": "rollup", "named": entry.rollup.is_named, "treeDigest": entry.rollup.tree_digest}
     if entry.is_folder:
         return totals | {"kind": "folder"}
-    return {"kind": "file"} | (version_data(entry.file, roles) if entry.file else {"uri": entry.uri, "rolledUp": True})
+    return {"kind": "file"} | (version_data(entry.file, roles) if entry.file else {"uri": uri, "rolledUp": True})
 
 
 def found_data(found: Found, roles: Roles) -> Data:
@@ -48,9 +54,9 @@ def story_data(story: FileStory, roles: Roles) -> Data:
     return {
         "file": version_data(file, roles) | ({} if target.by_content else {"version": None}),
         "isFolder": not is_one or file.uri.endswith("/"),
-        "versions": [version_data(each, roles) for each in story.versions[:_MOST_VERSIONS]],
-        "versionCount": len(story.versions),
-        "copies": [version_data(each, roles) for each in story.copies[:_MOST_VERSIONS]],
+        "versions": [version_data(each, roles) for each in story.versions[:MOST_VERSIONS]],
+        "versionCount": story.version_count,
+        "copies": [version_data(each, roles) for each in story.copies[:MOST_VERSIONS]],
         "copyCount": len(story.copies),
         "tags": tags_data(story.tags),
         "makers": list(map(_user, story.makers)),

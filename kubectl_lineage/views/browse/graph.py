@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from kubectl_lineage.answers.browse.files import version_key
@@ -12,13 +12,16 @@ from kubectl_lineage.answers.browse.launches import main_task
 from kubectl_lineage.answers.browse.table import trouble_of
 from kubectl_lineage.answers.compare.arguments import options_of
 from kubectl_lineage.answers.compare.variables import incidental_variables
-from kubectl_lineage.answers.graph.drawing import Drawing, DrawnRun
+from kubectl_lineage.answers.graph.drawing import Drawing, DrawnRun, fair_share
 from kubectl_lineage.answers.graph.steps import Opened, Step
 from kubectl_lineage.model import FileUse, Origin, Run
+from kubectl_lineage.model.tags import HeldTag
 from kubectl_lineage.views import facts, labels, text
+from kubectl_lineage.views.boxes import Box
 from kubectl_lineage.views.browse.table import brief_run, reasons
-from kubectl_lineage.views.graph import Box, Edge, build_graph
+from kubectl_lineage.views.graph import Edge, build_graph
 from kubectl_lineage.views.record import Data
+from kubectl_lineage.views.tags import source_label
 
 _NAMES_OFFLINE, _NAMES_LIVE = 20_000, 2000  # Files that are listed, over all boxes.
 _FEWEST_NAMES = 8  # Of any box.
@@ -27,7 +30,7 @@ _MOST_TASKS, _LONGEST_COMMAND, _LONGEST_SETTING = 256, 4000, 40
 
 def graph_data(drawing: Drawing, title: str, names: int = _NAMES_OFFLINE) -> Data:
     graph = build_graph(drawing, None)
-    most = _fair_share([len(box.files) for box in graph.nodes], names)
+    most = max(fair_share([len(box.files) for box in graph.nodes], names), _FEWEST_NAMES)
     settings = _telling_settings(drawing.runs)
     nodes = {box.id: _run_node(box, box.run, settings) if box.run else _file_node(box, most) for box in graph.nodes}
     return {
@@ -44,21 +47,22 @@ def opened_data(opened: Opened) -> Data:
     start = next((node for node in data["nodes"] if node["target"] and node["kind"] != "run"), None)
     for node in data["nodes"]:
         is_run = node["kind"] == "run"
-        node["steps"] = []
+        run, node["steps"] = node["id"] if is_run else "", []
         for down, side in ((False, "inputs"), (True, "outputs")):
-            hidden = opened.hidden.get(Step(down, node["id"] if is_run else ""))
-            if (hidden and (is_run or node is start)) or (hidden is None and is_run and node[side]):
-                node["steps"].append({"down": down, "from": node["id"] if is_run else "", "runs": hidden})
+            hidden = opened.hidden.get(Step(down, run))
+            is_untaken = hidden is None and is_run and node[side]
+            if is_untaken or (hidden and (is_run or node is start)):
+                node["steps"].append({"down": down, "from": run, "runs": hidden})
+    data["putOff"] = [{"down": step.down, "from": step.run} for step in opened.put_off]
     return data
 
 
-def _fair_share(sizes: Sequence[int], total: int) -> int:
-    """How many files a box may list, if small boxes leave their share to the large."""
-    for place, size in enumerate(sorted(sizes)):
-        if size > (share := total // (len(sizes) - place)):
-            return max(share, _FEWEST_NAMES)
-        total -= size
-    return max(sizes, default=0)
+def _tags(held: Iterable[HeldTag]) -> list[Data]:
+    """A page is sent to others, so as in a model card, who put a tag there and why are left out."""
+    return [
+        {"key": tag.key, "value": tag.value, "inherited": is_inherited, "source": source_label(tag.on)}
+        for tag, is_inherited in held
+    ]
 
 
 def _run_node(box: Box, run: DrawnRun, settings: dict[str, list[str]]) -> Data:
@@ -68,6 +72,7 @@ def _run_node(box: Box, run: DrawnRun, settings: dict[str, list[str]]) -> Data:
     return brief_run(summary) | {
         "kind": "run",
         "target": box.target,
+        "tags": _tags(box.tags),
         "settings": settings[summary.id],
         "reasons": reasons(trouble_of(record), with_gaps=False),
         "gapMessages": labels.capped([gap.message for gap in record.gaps], 10),
@@ -94,15 +99,16 @@ def _file_node(box: Box, most: int) -> Data:
         "kind": box.kind,
         "role": box.role,
         "target": box.target,
+        "tags": _tags(box.tags),
         "uri": box.uri,
         "detail": box.detail,
         "count": len(box.files) + box.unlisted,
         "rolledUp": box.is_rolled_up,
-        "files": [_file(file) for file in box.files[:most]],
+        "files": [_file(file, box.file_tags.get(place, ())) for place, file in enumerate(box.files[:most])],
     }
 
 
-def _file(file: FileUse) -> Data:
+def _file(file: FileUse, tags: Iterable[HeldTag]) -> Data:
     is_listed = file.size is not None or file.sha256 or file.etag
     data = {
         "uri": file.uri,
@@ -115,6 +121,7 @@ def _file(file: FileUse) -> Data:
         "unhashed": file.unhashed,
         "endpoint": file.endpoint and str(file.endpoint),
         "modified": text.timestamp(file.modified),
+        "tags": _tags(tags) or None,
     }
     return {name: value for name, value in data.items() if value is not None}
 
@@ -135,9 +142,9 @@ def _telling_settings(runs: Iterable[DrawnRun]) -> dict[str, list[str]]:
     for sweep in sweeps.values():
         values = Counter(name for name, _ in {pair for own in sweep.values() for pair in own.items()})
         having = Counter(name for own in sweep.values() for name in own)
-        varying = {name for name in values if values[name] > 1} or {
-            name for name in having if having[name] < len(sweep)
-        }
+        varying = {name for name in values if values[name] > 1}
+        if not varying:
+            varying = {name for name in having if having[name] < len(sweep)}
         for run_id, own in sweep.items():
             pairs = [f"{name}={value}" for name, value in own.items() if name in varying]
             pairs.sort(key=lambda pair: "/" in pair or len(pair) > _LONGEST_SETTING)

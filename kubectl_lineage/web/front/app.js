@@ -77,7 +77,8 @@ function Guarded({ children }) {
 
 function App() {
   const { view, values } = useAddress();
-  const [news, main] = [useNews(), useRef()];
+  const news = useNews();
+  const main = useRef();
   const View = Object.hasOwn(VIEWS, view) ? VIEWS[view] : Lost;
   const subject = JSON.stringify([view || Object.keys(PLACES)[0], values.id, values.uri, values.version]);
   useLayoutEffect(() => {

@@ -4,7 +4,7 @@ import { useLayoutEffect, useRef, useState } from "preact-hooks";
 import { classes, html } from "ui/dom";
 import { count, identity, size, split, whole } from "ui/format";
 import { place } from "ui/layout";
-import { Status } from "ui/parts";
+import { Status, Tags } from "ui/parts";
 
 const READABLE = 0.85; // It never starts smaller.
 const [SMALLEST, LARGEST] = [0.15, 2];
@@ -14,8 +14,11 @@ const within = (value, least, most) => Math.min(Math.max(value, least), most);
 const isSame = (one, other) => (one.kind === "run" ? one.id === other.id : one.uri === other.uri && one.detail === other.detail);
 
 export function Canvas({ graph, selected, anchor, onSelect, onStep }) {
-  const [frame, scene, held] = [useRef(), useRef(), useRef()];
-  const [[placed, setPlaced], [scale, setScale]] = [useState(null), useState(1)];
+  const frame = useRef();
+  const scene = useRef();
+  const held = useRef(); // The point that stays in place while zooming.
+  const [placed, setPlaced] = useState(null);
+  const [scale, setScale] = useState(1);
   const drawn = placed?.graph === graph ? placed : null;
   const elementOf = (node) => [...scene.current.querySelectorAll(".node")].find((it) => it.dataset.id === node.id);
   const fitting = ({ width, height }) => Math.min(frame.current.clientWidth / width, frame.current.clientHeight / height, 1);
@@ -109,14 +112,16 @@ function stepLabel(node, { down, runs }) {
 }
 
 function Label({ node }) {
+  const tags = node.tags.length > 0 && html`<span class="tags"><${Tags} tags=${node.tags} /></span>`;
   if (node.kind === "run") {
     return html`
       <b>${node.name}</b>
       ${node.settings.length > 0 && html`<span class="settings">${node.settings.join("  ")}</span>`}
       <small><${Status} run=${node} /> ${[node.id.slice(0, 8), node.taskCount > 1 && count(node.taskCount, "task")].filter(Boolean).join(" · ")}</small>
-      ${node.reasons.map((reason) => html`<small class="bad">${reason.split(" in ")[0]}</small>`)}`;
+      ${node.reasons.map((reason) => html`<small class="bad">${reason.split(" in ")[0]}</small>`)}
+      ${tags}`;
   }
   const [folder, name] = split(node.uri || node.kind);
   const file = node.count === 1 && !node.rolledUp && node.files[0];
-  return html`<b>${name}</b><small>${folder}</small><small>${file ? [identity(file), size(file.size)].filter(Boolean).join(" · ") : node.detail}</small>`;
+  return html`<b>${name}</b><small>${folder}</small><small>${file ? [identity(file), size(file.size)].filter(Boolean).join(" · ") : node.detail}</small>${tags}`;
 }

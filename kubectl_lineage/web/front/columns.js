@@ -37,9 +37,12 @@ export function byGroup(columns) {
 }
 
 export function ColumnMenu({ chosen, offered, sampled, onChoose }) {
-  const [menu, [filter, setFilter]] = [useRef(), useState("")];
+  const menu = useRef();
+  const [filter, setFilter] = useState("");
   useEffect(() => {
-    const leave = (event) => menu.current.contains(event.target) || (menu.current.open = false);
+    function leave(event) {
+      if (!menu.current.contains(event.target)) menu.current.open = false;
+    }
     addEventListener("pointerdown", leave);
     return () => removeEventListener("pointerdown", leave);
   }, []);

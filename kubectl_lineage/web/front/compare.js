@@ -103,16 +103,25 @@ function Difference({ row }) {
 // A unified diff as rows of two sides, each a line's number, text and mark.
 function sideBySide(lines) {
   const rows = [];
-  let [a, b, unpaired] = [0, 0, []];
+  let [a, b] = [0, 0];
+  let unpaired = []; // Rows of removed lines that have nothing beside them yet.
   for (const line of lines) {
     const [mark, text] = [line[0], line.slice(1).replace(/\r$/, "")];
-    if (mark === "-") unpaired.push(rows[rows.push([[a++, text, "removed"], []]) - 1]);
-    else if (mark === "+") (unpaired.shift() ?? rows[rows.push([[], []]) - 1])[1] = [b++, text, "added"];
-    else if (mark === "@") {
+    if (mark === "-") {
+      rows.push([[a++, text, "removed"], []]);
+      unpaired.push(rows.at(-1));
+    } else if (mark === "+") {
+      const added = [b++, text, "added"];
+      if (unpaired.length) unpaired.shift()[1] = added;
+      else rows.push([[], added]);
+    } else if (mark === "@") {
       [a, b] = line.match(/-(\d+)\S* \+(\d+)/).slice(1).map(Number);
       if (rows.length) rows.push([["⋯"], ["⋯"]]);
-    } else rows.push([[a++, text], [b++, text]]);
-    if (mark !== "-" && mark !== "+") unpaired = [];
+      unpaired = [];
+    } else {
+      rows.push([[a++, text], [b++, text]]);
+      unpaired = [];
+    }
   }
   return rows;
 }

@@ -20,7 +20,7 @@ export const fileFacts = (file) => [
   ["No hash", file.unhashed],
   ["ETag", file.etag],
   ["Object version", file.versionId],
-  ["Size", file.size != null && `${size(file.size)}${file.size < 1024 ? "" : ` (${count(file.size, "byte")})`}`],
+  ["Size", file.size >= 1024 ? `${size(file.size)} (${count(file.size, "byte")})` : size(file.size)],
   ["Modified", file.modified && date(file.modified)],
   ["Endpoint", file.endpoint],
 ];

@@ -15,7 +15,8 @@ export class Folder {
     this.pages.set(page, []);
     try {
       const { entries, ...totals } = await this.fetchPage(this.uri, page * PAGE);
-      Object.assign(this, totals, { isLoaded: true }).pages.set(page, entries);
+      Object.assign(this, totals, { isLoaded: true });
+      this.pages.set(page, entries);
       const isOnly = this.total === 1 || (!this.depth && this.total <= 3);
       entries.forEach((entry, place) => {
         if (entry.kind === "folder" && this.total <= FEW && (isOnly || entry.files <= FEW)) this.toggle(place, entry);

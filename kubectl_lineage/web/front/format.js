@@ -11,6 +11,12 @@ export function size(bytes) {
   return power ? `${(bytes / 1024 ** power).toFixed(1)} ${"KMGTP"[power - 1]}iB` : `${bytes} B`;
 }
 
+// Of some files, of which `unsized` have no known size.
+export function totalSize({ size: known, unsized }) {
+  if (!unsized) return size(known);
+  return known ? `at least ${size(known)}` : "size unknown";
+}
+
 const UNITS = [["y", 365 * 86400], ["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
 
 export function duration(seconds, mostUnits = 2) {

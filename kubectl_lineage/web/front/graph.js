@@ -59,6 +59,11 @@ export function Graph({ values }) {
           ${(taken.length > 0 || values.all) && html`<a class="button" href=${changed({ steps: null, show: null, all: null })}>Start again</a>`}
         </span>
       </div>
+      ${graph.putOff?.map((it) => html`
+        <p class="notice" role="status">
+          It ${it.down ? "wrote" : "read"} ${count(it.down ? start.outputs : start.inputs, "file")}, so following them takes a while.${" "}
+          <button onClick=${() => step(start, it)}>${it.down ? "Draw them and their readers" : "Find what made them"}</button>
+        </p>`)}
       <div class="graph" aria-busy=${answer.isLoading}>
         <${Canvas} graph=${graph} selected=${selected} anchor=${anchor} onSelect=${select} onStep=${step} />
         ${(selected || show === WARNINGS) && html`<${Panel} key=${show} graph=${graph.whole ?? graph} node=${selected} onClose=${close} />`}

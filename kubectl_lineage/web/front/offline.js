@@ -21,7 +21,7 @@ export class Offline {
   }
 
   runs({ search }) {
-    const text = (run) => [run.id, run.name, run.status, run.command, ...run.settings].join(" ");
+    const text = (run) => [run.id, run.name, run.status, run.command, ...run.settings, ...run.tags.map((tag) => `${tag.key}=${tag.value}`)].join(" ");
     const rows = this.whole.nodes.filter((node) => node.kind === "run" && holdsAll(text(node), wordsOf(search)));
     return { rows, total: rows.length };
   }
@@ -67,14 +67,14 @@ export class Offline {
     const found = named.filter(({ file }) => versionOf(file) === (version ?? versionOf(named[0].file)));
     if (!found.length) throw { error: `${uri} is not in this page`, hint: 'Search for a part of its name, or use "kubectl lineage ui".' };
     const [{ node: first, file }] = found;
-    const own = { ...first, id: "file", uri, target: true, ...(first.count > 1 && { count: 1, files: [file], detail: null }) };
+    const own = { ...first, id: "file", uri, target: true, ...(first.count > 1 && { count: 1, files: [file], tags: file.tags ?? [], detail: null }) };
     const places = new Map(found.map(({ node, place }) => [node.id, place]));
     const replaced = new Set(found.filter(({ node }) => node.count <= 1).map(({ node }) => node.id));
     const edges = this.whole.edges.flatMap((edge) => {
       const end = ["from", "to"].find((it) => places.has(edge[it]));
       if (!end) return [edge];
       const uses = edge.uses.filter(([, used]) => !first.count || used.includes(places.get(edge[end]))).map(([task]) => [task, [0]]);
-      const apart = uses.length ? [{ ...edge, [end]: own.id, uses, label: edge.label.replace(/^[\d,]+ of [\d,]+ files(, )?/, "") }] : [];
+      const apart = uses.length || replaced.has(edge[end]) ? [{ ...edge, [end]: own.id, uses, label: edge.label.replace(/^[\d,]+ of [\d,]+ files(, )?/, "") }] : [];
       return replaced.has(edge[end]) ? apart : [edge, ...apart];
     });
     const others = this.whole.nodes.filter((node) => !replaced.has(node.id)).map((node) => ({ ...node, target: false }));

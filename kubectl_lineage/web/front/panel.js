@@ -7,6 +7,7 @@ import { fileFacts, someOf } from "ui/file";
 import { count, date, duration, identity, split, whole } from "ui/format";
 import { Copyable, Facts, Grid, Partial, RunName, SearchBox, Status, Warnings } from "ui/parts";
 import { offline } from "ui/source";
+import { tagSource } from "ui/tags";
 
 const HERE = offline ? "in this page" : "in this graph";
 
@@ -34,6 +35,8 @@ const Actions = ({ page, graph, isStart }) => html`
     ${!isStart && html`<a class="button" href=${offline ? page : graph}>Start the graph here</a>`}
   </p>`;
 
+const TagList = ({ title, tags }) => tags.length > 0 && html`<h3>${title}</h3><${Grid} first=${5} rows=${tags.map((tag) => [tagSource(tag)])} />`;
+
 function RunDetails({ graph, node }) {
   const command = html`<${Copyable} text=${node.command} what="command" />${node.commandCut > 0 && html`<span class="badge warning">cut: ${count(node.commandCut, "more character")}</span>`}`;
   const facts = [
@@ -56,6 +59,7 @@ function RunDetails({ graph, node }) {
     <${Warnings} kind="error" title="It failed" lines=${node.reasons} />
     <${Warnings} title="Gaps" lines=${node.gapMessages} />
     <${Facts} rows=${facts} />
+    <${TagList} title="Tags" tags=${node.tags} />
     <h3>Inputs ${HERE}</h3>
     <${Grid} rows=${neighbours(graph, node, "to", "from").map(boxRow)} empty="None." />
     <h3>Outputs ${HERE}</h3>
@@ -75,8 +79,9 @@ function FileDetails({ graph, node }) {
   const [writers, readers] = [neighbours(graph, node, "to", "from"), neighbours(graph, node, "from", "to")];
   return html`
     ${node.uri && (node.count <= 1 || !offline) && html`<${Actions} page=${fileLink(file)} graph=${link("graph", fileValues(file))} isStart=${node.target} />`}
-    <${Facts} rows=${[...fileFacts(file), ["Holds", (node.count > 1 || node.rolledUp) && node.detail]]} />
+    <${Facts} rows=${[...fileFacts(file), ["Holds", !node.files.length || node.count > 1 || node.rolledUp ? node.detail : null]]} />
     ${node.rolledUp && html`<p class="note">The pod rolled these files up, so they have no hashes of their own.</p>`}
+    <${TagList} title=${node.count > 1 ? "Tags on any of its files" : "Tags"} tags=${node.tags} />
     <h3>Written by</h3>
     <${Grid} first=${8} rows=${writers.map(userRow)} empty=${`No run ${HERE}.`} />
     <h3>Read by ${count(readers.length, "run")} ${HERE}</h3>

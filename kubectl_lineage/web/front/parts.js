@@ -16,7 +16,8 @@ export function useTitle(title) {
 }
 
 export function useWidth() {
-  const [element, [width, setWidth]] = [useRef(), useState(0)];
+  const element = useRef();
+  const [width, setWidth] = useState(0);
   useLayoutEffect(() => {
     const observer = new ResizeObserver(([entry]) => setWidth(entry.contentRect.width));
     observer.observe(element.current);
@@ -118,12 +119,15 @@ export function Pager({ page, hasMore, children }) {
 
 // It reports after a pause in typing, and follows `value` only while nobody types in it.
 export function SearchBox({ value = "", onSearch, onEnter = onSearch, label, ...rest }) {
-  const [input, timer] = [useRef(), useRef()];
+  const input = useRef();
+  const timer = useRef();
   useLayoutEffect(() => {
     if (document.activeElement !== input.current) input.current.value = value;
   }, [value]);
   useEffect(() => {
-    const cancel = () => document.activeElement === input.current || clearTimeout(timer.current);
+    function cancel() {
+      if (document.activeElement !== input.current) clearTimeout(timer.current);
+    }
     addEventListener("hashchange", cancel);
     return () => {
       removeEventListener("hashchange", cancel);

@@ -45,7 +45,8 @@ const ColumnChoice = ({ label, name, value, columns }) => html`
   </select>`;
 
 export function Plot({ plot, columns, runs }) {
-  const [[frame, width], [pointed, setPointed]] = [useWidth(), useState(null)];
+  const [frame, width] = useWidth();
+  const [pointed, setPointed] = useState(null);
   const { points } = plot;
   const across = axis(points.map((it) => it.x), 7, plot.x);
   const up = axis(points.map((it) => it.y), 5, plot.y);

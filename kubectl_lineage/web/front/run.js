@@ -2,7 +2,7 @@
 
 import { changed, link, replace, runLink } from "ui/address";
 import { html } from "ui/dom";
-import { count, date, duration, number, size, whole } from "ui/format";
+import { count, date, duration, number, size, totalSize, whole } from "ui/format";
 import { Card, Choice, Copyable, Facts, Grid, Loaded, SearchBox, Status, Time, useTitle, Warnings } from "ui/parts";
 import { useAnswer } from "ui/source";
 import { Sources } from "ui/sources";
@@ -12,7 +12,7 @@ import { Tree } from "ui/tree";
 const TABS = { "": ["Overview", Overview], files: ["Files", Files], code: ["Code and config", Sources], environment: ["Environment", Environment] };
 const TOO_OLD = "This record does not have them.";
 
-const totals = (side) => `${count(side.files, "file")}, ${size(side.size)}`;
+const totals = (side) => `${count(side.files, "file")}, ${totalSize(side)}`;
 const lines = (texts) => texts.length > 0 && texts.map((it) => html`<div>${it}</div>`);
 const pairs = (rows) => rows.map(([name, value]) => [name, html`<code>${value}</code>`]);
 

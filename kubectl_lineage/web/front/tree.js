@@ -4,7 +4,7 @@ import { useContext, useEffect, useId, useLayoutEffect, useMemo, useRef, useStat
 import { fileLink, go } from "ui/address";
 import { classes, html, printable } from "ui/dom";
 import { Folder } from "ui/folders";
-import { count, identity, size } from "ui/format";
+import { count, identity, totalSize } from "ui/format";
 import { Card, Failure, Role } from "ui/parts";
 import { ask, Revision } from "ui/source";
 
@@ -32,8 +32,10 @@ export function Tree({ name, title, source }) {
   const [{ failure }, redraw] = useState({});
   const [scrolled, setScrolled] = useState(tree.scrolled);
   const [active, setActive] = useState(tree.active);
-  const [frame, id] = [useRef(), useId()];
-  const { root } = Object.assign(tree, { redraw, scrolled, active });
+  const frame = useRef();
+  const id = useId();
+  const { root } = tree;
+  Object.assign(tree, { redraw, scrolled, active });
   useLayoutEffect(() => {
     frame.current?.scrollTo(0, scrolled);
   }, []);
@@ -96,7 +98,7 @@ export function Tree({ name, title, source }) {
       </a>`;
   }
   return html`
-    <${Card} title=${title} aside=${root.isLoaded && `${count(root.files, "file")}, ${size(root.size)}`}>
+    <${Card} title=${title} aside=${root.isLoaded && `${count(root.files, "file")}, ${totalSize(root)}`}>
       ${failure && html`<${Failure} failure=${failure} />`}
       ${!rows && html`<p class="note">${source.search ? "No name holds that." : "None."}</p>`}
       ${rows > 0 && html`
@@ -114,7 +116,7 @@ function Name({ name }) {
 }
 
 function Entry({ entry, name }) {
-  const bytes = html`<span class="size">${size(entry.size)}</span>`;
+  const bytes = html`<span class="size">${totalSize(entry)}</span>`;
   if (entry.kind === "rollup") {
     const what = `${count(entry.files, "file")} rolled up: ${entry.named ? "names only" : "not listed"}`;
     return html`<span class="name"><span class="badge warning">${what}</span></span>${bytes}`;
