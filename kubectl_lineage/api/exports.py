@@ -17,7 +17,7 @@ from kubectl_lineage.answers.question import Question
 from kubectl_lineage.answers.targets import Target, resolve
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.export import cyclonedx, in_toto, model_card, openlineage, spreadsheet
-from kubectl_lineage.export.materials import Json, json_text, limitations
+from kubectl_lineage.export.materials import Json, json_text, limitations, target_tags
 from kubectl_lineage.model.summaries import RunSummary
 from kubectl_lineage.views import labels
 from kubectl_lineage.views.doubts import doubt_lines
@@ -140,6 +140,11 @@ def _openlineage(subject: _Subject, output: TextIO) -> None:
 def _in_toto(subject: _Subject, output: TextIO) -> None:
     found = subject.provenance()
     statement = in_toto.statement(found)
+    if inherited := dict.fromkeys(str(held.tag) for held in target_tags(found) if held.is_inherited):
+        names = ", ".join(inherited)
+        subject.warn(
+            printable(f'{found.name} inherits {names}, and a statement holds no tags; see "kubectl lineage check"')
+        )
     if not subject.key:
         print(json_text(statement, indent=4), file=output)
         return

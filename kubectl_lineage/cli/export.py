@@ -49,7 +49,7 @@ def command(
     in-toto, cyclonedx and model-card cover its whole ancestry. openlineage, csv, and the archive that `ingest` reads,
     cover the run that made it, unless --ancestors is given.
 
-    Example: kubectl lineage export ./model --format in-toto --sign key.pem > model.dsse.json
+    Example: kubectl lineage export ./model --sign key.pem > model.dsse.json
 
     Example: kubectl lineage export ./model --ancestors > history.lineage
     """

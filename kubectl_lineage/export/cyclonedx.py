@@ -60,7 +60,7 @@ def _target(provenance: Provenance, datasets: list[str]) -> Json:
     limitations = list(map(printable, materials.limitations(provenance)))
     metrics = [
         {"type": printable(name), "value": str(value)}
-        for name, value in provenance.maker.metrics.items()
+        for name, value in materials.target_metrics(provenance).items()
         if math.isfinite(value)
     ]
     card = {

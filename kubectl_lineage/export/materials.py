@@ -17,6 +17,7 @@ from kubectl_lineage.model import FileUse, Package, Run
 from kubectl_lineage.model.files import to_blob
 from kubectl_lineage.model.folding import Line, rollup_line
 from kubectl_lineage.model.roles import Role, Roles, is_hub_model
+from kubectl_lineage.model.runs import final_metrics
 from kubectl_lineage.model.tags import HeldTag
 from kubectl_lineage.views import labels
 from kubectl_lineage.views.doubts import doubt_lines
@@ -83,6 +84,18 @@ def folded(files: Iterable[FileUse], roles: Roles, most: int, maker: str | None 
                 namesakes = group[bisect_left(uris, line.uri) : bisect_right(uris, line.uri)]
                 held = [file for file in namesakes if file.sha256 == line.sha256]
             yield Material(line, role, maker, held)
+
+
+def target_metrics(provenance: Provenance) -> dict[str, float]:
+    """Of a sweep within one run, those of the trial that made the target."""
+    maker = provenance.maker
+    if not (made := provenance.lineage.target_uses.get(maker.id)):
+        return maker.metrics
+    # Trials save the same tokenizer, so it is the weights that tell which is meant.
+    writes = [write for part in made.parts for write in part.uses()]
+    weights = [write for write in writes if provenance.lineage.roles.of(write.file) == "model"]
+    groups = {write.actor.group for write in weights or writes}
+    return maker.metrics | final_metrics([task for task in maker.tasks if task.group in groups])
 
 
 def target_tags(provenance: Provenance) -> list[HeldTag]:

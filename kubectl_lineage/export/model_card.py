@@ -15,9 +15,11 @@ from kubectl_lineage.export import materials
 from kubectl_lineage.export.materials import Material
 from kubectl_lineage.model.tags import HeldTag
 from kubectl_lineage.views import labels, text
+from kubectl_lineage.views.facts import leading_metrics, packages_label
 from kubectl_lineage.views.tags import source_label
 
 _MOST_ENTRIES = 8  # Of one role, in one run.
+_MOST_PACKAGES = 12  # The bill of materials has all.
 _HUB_NAME = re.compile(r"[\w.-]+(?:/[\w.-]+)?", re.ASCII)
 
 
@@ -36,7 +38,8 @@ def model_card(provenance: Provenance) -> Iterator[str]:
     yield from ["---", "", f"# {_code(provenance.name)}"]
     yield from _section("## Files", map(_material, materials.folded(provenance.files, roles, 2 * _MOST_ENTRIES)))
     yield from _section("## Tags", map(_tag, tags))
-    yield from _section("## Metrics", (f"{_code(name)}: {value:g}" for name, value in maker.metrics.items()))
+    metrics = materials.target_metrics(provenance)
+    yield from _section("## Metrics", (f"{_code(name)}: {metrics[name]:g}" for name in leading_metrics(metrics, None)))
     yield from ["", "## Provenance", "", f"Made by run {_code(maker.id)}, as recorded by kubectl lineage."]
     yield f"Its history has {text.count(len(provenance.stages), 'run')}."
     yield "The record has no known gap." if provenance.is_complete else "**The record is incomplete.**"
@@ -81,8 +84,7 @@ def _facts(stage: Stage, used: Sequence[Material]) -> Iterator[str]:
         yield f"GPU: {_code(str(gpus))}"
     yield from (f"Read {material.role}: {_material(material)}" for material in used)
     if packages := run.packages():
-        names = (f"{it.name} {it.version or ''}{' (edited)' if it.edited else ''}".strip() for it in packages)
-        yield f"Packages: {', '.join(map(_code, names))}"
+        yield f"Packages: {_code(packages_label(packages, _MOST_PACKAGES))}"
 
 
 def _material(material: Material) -> str:
@@ -103,8 +105,9 @@ def _material(material: Material) -> str:
 
 
 def _tag(held: HeldTag) -> str:
-    where = "inherited from" if held.is_inherited else "on"
-    return f"{_code(str(held.tag))}, {where} {_code(source_label(held.tag.on))}"
+    """An own tag is on the model, under whatever name its giver knew that by."""
+    tag = _code(str(held.tag))
+    return f"{tag}, inherited from {_code(source_label(held.tag.on))}" if held.is_inherited else tag
 
 
 def _section(title: str, items: Iterable[str]) -> list[str]:

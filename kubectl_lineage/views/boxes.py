@@ -12,12 +12,14 @@ from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.batches import distinct_uses
 from kubectl_lineage.model.files import distinct, scratch_copies
 from kubectl_lineage.model.folding import Line, rollup_line, shorten
-from kubectl_lineage.model.roles import Role, Roles
+from kubectl_lineage.model.roles import Role, Roles, is_clutter
 from kubectl_lineage.model.tags import HeldTag
 from kubectl_lineage.views import labels, text
 from kubectl_lineage.views.text import printable
 
 MOST_BOXES = 6  # For one run's raw inputs, or its outputs.
+CLUTTER = "logs and caches"
+_MOST_BESIDE_A_MODEL = 50
 
 
 @dataclass
@@ -37,39 +39,59 @@ class Box:
     file_tags: dict[int, list[HeldTag]] = field(default_factory=dict)  # By a file's place.
 
 
-def outputs(run: DrawnRun, sources: Container[object]) -> list[list[FileUse]]:
-    """A pod's scratch copies are left out, unless they are among the `sources`, which an edge starts from."""
+def outputs(run: DrawnRun, wanted: Container[object]) -> Iterator[tuple[str, list[FileUse]]]:
+    """A pod's scratch copies are left out, unless they are `wanted`: the target, or where an edge starts."""
     writes = list(distinct_uses(run.writes))
     is_kept_elsewhere = scratch_copies(write.file for write in writes)
     shown = (
-        it for it in writes if it.file.version in sources or not (it.key in run.downloads or is_kept_elsewhere(it.file))
+        it for it in writes if it.file.version in wanted or not (it.key in run.downloads or is_kept_elsewhere(it.file))
     )
-    return _folded(distinct(write.file for write in shown))
+    return _boxes(distinct(write.file for write in shown), wanted)
 
 
-def raw_inputs(reads: list[FileUse], roles: Roles) -> Iterator[tuple[str, list[FileUse]]]:
-    """Boxes of code and of data."""
+def raw_inputs(reads: list[FileUse], roles: Roles, wanted: Container[object]) -> Iterator[tuple[str, list[FileUse]]]:
     by_kind: dict[str, list[FileUse]] = defaultdict(list)
     for file in distinct(reads):
         by_kind["code" if roles.of(file) == "code" else "data"].append(file)
     if by_kind["code"]:
         yield "code", by_kind["code"]
-    yield from (("data", files) for files in _folded(by_kind["data"]))
+    yield from _boxes(by_kind["data"], wanted)
 
 
 def rolled_up_inputs(run: DrawnRun) -> list[Line]:
     return shorten(map(rollup_line, run.record.rollups()), MOST_BOXES)
 
 
-def _folded(files: list[FileUse]) -> list[list[FileUse]]:
-    folders = [line for line in labels.folded(files, MOST_BOXES) if line.is_folder]
-    groups: dict[object, list[FileUse]] = defaultdict(list)
+def _boxes(files: list[FileUse], wanted: Container[object]) -> Iterator[tuple[str, list[FileUse]]]:
+    """The kind and the files of each."""
+    mattering, clutter = [], []
     for file in files:
+        if is_clutter(file.uri) and file.version not in wanted:
+            clutter.append(file)
+        else:
+            mattering.append(file)
+    folders = [line for line in labels.folded(mattering, MOST_BOXES) if line.is_folder]
+    groups: dict[object, list[FileUse]] = defaultdict(list)
+    for file in mattering:
         groups[labels.folder_of(file, folders) or file.version].append(file)
-    return list(groups.values())
+    yield from (("data", group) for group in groups.values())
+    if clutter:
+        yield CLUTTER, clutter
 
 
-def file_box(file: FileUse, writer: DrawnRun | None) -> Box:
+def box_of(kind: str, files: list[FileUse], writer: DrawnRun | None, roles: Roles) -> Box:
+    if kind == CLUTTER:
+        return Box(CLUTTER, text.count(len(files), "file"), "data", role="bookkeeping", files=files)
+    box = _file_box(files[0], writer) if len(files) == 1 else _stack(kind, files, writer)
+    box.kind, box.files = kind, files
+    box.role = roles.of(max(files, key=lambda file: file.size or 0))
+    # A small adapter lies beside a larger tokenizer.
+    if len(files) <= _MOST_BESIDE_A_MODEL and any(roles.of(file) == "model" for file in files):
+        box.role = "model"
+    return box
+
+
+def _file_box(file: FileUse, writer: DrawnRun | None) -> Box:
     box = Box(printable(labels.short_uri(file.uri)), printable(labels.version_label(file)), uri=file.uri)
     if file.uri.endswith("/"):
         rollups = [it for task in writer.record.tasks for it in task.output_rollups] if writer else []
@@ -78,7 +100,7 @@ def file_box(file: FileUse, writer: DrawnRun | None) -> Box:
     return box
 
 
-def stack(kind: str, files: list[FileUse], writer: DrawnRun | None) -> Box:
+def _stack(kind: str, files: list[FileUse], writer: DrawnRun | None) -> Box:
     """Where only some of a folder's files are on the way, it says how many their writer put there."""
     folder = commonprefix([file.uri for file in files]).rpartition("/")[0] + "/"  # noqa: RUF071
     outputs = writer.outputs if writer else ()

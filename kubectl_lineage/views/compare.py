@@ -127,8 +127,19 @@ def _metrics(comparison: RunComparison, folds: bool) -> list[str]:
     one, other = comparison.metrics
     names = leading_metrics((name for name in {*one, *other} if one.get(name) != other.get(name)), None)
     rows = [[name, number(one.get(name)), number(other.get(name))] for name in names]
-    table = text.table(["METRIC", "A", "B"], rows)
-    return ["", *labels.capped(table, _MOST_ROWS + 1 if folds else None)] if rows else []
+    if not rows:
+        return []
+    shown = rows[:_MOST_ROWS] if folds and len(rows) > _MOST_ROWS + 1 else rows
+    lines = ["", *text.table(["METRIC", "A", "B"], shown)]
+    if more := len(rows) - len(shown):
+        lines.append(f"... and {more:,} more (see --all)")
+    sides = zip((comparison.a, comparison.b), comparison.metrics, comparison.trials, strict=True)
+    for run, metrics, trial in sides:
+        if run.tasks > 1 and not trial and any(name not in metrics for name in names):
+            lines.append(
+                f"If the trials of {run.reference} have numbers of their own, name the model of one to see them."
+            )
+    return lines
 
 
 def _headline(top: RunComparison) -> str:
@@ -140,6 +151,8 @@ def _headline(top: RunComparison) -> str:
         return f"Likeliest cause{upstream}: {cause_label(difference)}"
     if top.verdict("outputs") == "different":
         return "Only the outputs are known to differ. Suspect what is unknown, or randomness."
+    if any(it.state != "unknown" for it in top.differences):
+        return "Nothing that differs is a likely cause."
     return "Nothing is known to differ."
 
 

@@ -12,7 +12,8 @@ from kubectl_lineage.views.text import count, table
 # Those that most often decide a result. The rest are counted.
 _LEADING = """python torch jax tensorflow keras transformers peft trl diffusers lightning pytorch-lightning deepspeed
     xgboost lightgbm scikit-learn ray datasets polars duckdb pandas numpy"""
-_WORDS_OF_PROGRESS = ("runtime", "second", "step", "epoch", "flos", "learning_rate", "grad_norm")
+_WORDS_OF_TIMING = ("runtime", "second")
+_WORDS_OF_PROGRESS = ("step", "epoch", "flos", "learning_rate", "grad_norm")
 _MOST_PACKAGES, _MOST_METRICS = 5, 8
 
 
@@ -62,9 +63,9 @@ def package_label(package: Package) -> str:
     return f"{package.name} {package.version or '(version unknown)'}{' (edited)' if package.edited else ''}"
 
 
-def packages_label(packages: list[Package]) -> str:
+def packages_label(packages: list[Package], most: int = _MOST_PACKAGES) -> str:
     order = {name: place for place, name in enumerate(_LEADING.split())}
-    first = sorted(packages, key=lambda it: (not it.edited, order.get(it.name, len(order))))[:_MOST_PACKAGES]
+    first = sorted(packages, key=lambda it: (not it.edited, order.get(it.name, len(order))))[:most]
     rest = len(packages) - len(first)
     return ", ".join(map(package_label, first)) + (f" and {rest:,} more" if rest else "")
 
@@ -96,12 +97,20 @@ def number(value: float | None) -> str | None:
 
 def leading_metrics(names: Iterable[str], most: int | None = _MOST_METRICS) -> list[str]:
     """How good a model is comes before how long it took."""
+    return sorted(names, key=lambda name: (metric_rank(name), "." in name or "/" in name, name))[:most]
 
-    def rank(name: str) -> tuple[bool, bool, str]:
-        is_nested = "." in name or "/" in name
-        return any(word in name for word in _WORDS_OF_PROGRESS), is_nested, name
 
-    return sorted(names, key=rank)[:most]
+def metric_rank(name: str) -> int:
+    """0 for a result, 1 for how far a training got, and 2 for how long it took."""
+    if any(word in name for word in _WORDS_OF_TIMING):
+        return 2
+    return 1 if any(word in name for word in _WORDS_OF_PROGRESS) else 0
+
+
+def trials_differ(run: Run) -> bool:
+    """Then the run's own metrics are only those that its trials agree on, such as how long they ran."""
+    of_tasks = {name for task in run.tasks if not task.parent and not task.exit_code for name in task.metrics}
+    return not run.workload.is_local and bool(of_tasks - run.metrics.keys())
 
 
 def metrics_label(metrics: Mapping[str, float]) -> str:

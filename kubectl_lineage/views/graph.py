@@ -100,8 +100,9 @@ class _Builder:
 
     def _add_outputs(self, run: DrawnRun, flows: list[Flow]) -> None:
         places: _Places = {}
-        for files in boxes.outputs(run, {use.file.version for use in distinct_uses(flow.writes for flow in flows)}):
-            places |= self._add_files("data", files, run)
+        sources = {use.file.version for use in distinct_uses(flow.writes for flow in flows)}
+        for kind, files in boxes.outputs(run, sources | self.targets):
+            places |= self._add_files(kind, files, run)
         spread = _spreader(places)
         for part in run.writes:
             for box, files_in_box in spread(part).items():
@@ -120,7 +121,7 @@ class _Builder:
         uses = {content: part.uses() for content, part in {it.content: it for it in raw if it.positions}.items()}
         reads = [use.file for own in uses.values() for use in own]
         places: _Places = {}
-        for kind, files in boxes.raw_inputs(reads, self.drawing.roles):
+        for kind, files in boxes.raw_inputs(reads, self.drawing.roles, self.targets):
             places |= self._raw_box(kind, files)
         spread = _spreader(places, lambda part: uses.get(part.content, []))
         for part in raw:
@@ -177,9 +178,8 @@ class _Builder:
 
     def _add_files(self, kind: str, files: list[FileUse], writer: DrawnRun | None = None) -> _Places:
         files = sorted(files, key=lambda file: (file.version not in self.targets, file.uri))
-        node = boxes.file_box(files[0], writer) if len(files) == 1 else boxes.stack(kind, files, writer)
-        node.kind, node.files, node.target = kind, files, files[0].version in self.targets
-        node.role = self.drawing.roles.of(files[0])
+        node = boxes.box_of(kind, files, writer, self.drawing.roles)
+        node.target = files[0].version in self.targets
         if tags := self.drawing.tags:
             run = writer.summary.id if writer else None
             node.file_tags = {place: held for place, file in enumerate(files) if (held := tags.of_file(file, run))}

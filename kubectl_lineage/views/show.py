@@ -63,10 +63,7 @@ def _facts(run: Run) -> Iterator[tuple[str, object]]:
     for label in list(dict.fromkeys(facts.hardware_label(it.hardware) for it in run.tasks if it.hardware))[:_MAX_TASKS]:
         yield "Hardware", label
     yield "Untraced", ", ".join(sorted({f"{name} (harmless)" for task in run.tasks for name in task.helpers}))
-    # What a sweep's trials agree on is mostly how long they ran. The table of tasks has what they differ in.
-    of_tasks = {name for task in run.tasks if not task.parent and not task.exit_code for name in task.metrics}
-    trials_differ = not run.workload.is_local and bool(of_tasks - run.metrics.keys())
-    yield "Metrics", "they differ by task; see below" if trials_differ else facts.metrics_label(run.metrics)
+    yield "Metrics", "they differ by task; see below" if facts.trials_differ(run) else facts.metrics_label(run.metrics)
     for link in run.links[:_MAX_TASKS]:
         yield "Tracker", f"{link.tracker} {link.url or link.id}"
 

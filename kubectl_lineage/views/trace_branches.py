@@ -14,7 +14,7 @@ from kubectl_lineage.model import FileUse, Rollup
 from kubectl_lineage.model.batches import Actor, Part, Use
 from kubectl_lineage.model.files import scratch_copies
 from kubectl_lineage.model.folding import Line, rollup_line, shorten
-from kubectl_lineage.model.roles import ROLES, Role, is_hub_model, role_by_name
+from kubectl_lineage.model.roles import ROLES, Role, is_clutter, is_hub_model, role_by_name
 from kubectl_lineage.views import labels, text
 from kubectl_lineage.views.facts import checkout_label, own_checkouts, packages_label
 
@@ -128,10 +128,8 @@ class Branches:
         for use in uses:
             flows = flows_of.get(use.file.version, [])
             is_scratch = self._down and (is_copy(use.file) or use.key in run.downloads)
-            is_clutter = (
-                self._folds and self._lineage.roles.of(use.file) == "bookkeeping" and not self._is_read_log(use)
-            )
-            if flows or not (use.batch.side == "superseded" or use.file.size == 0 or is_scratch or is_clutter):
+            is_noise = use.batch.side == "superseded" or use.file.size == 0 or is_scratch or self._is_folded_away(use)
+            if flows or not is_noise:
                 group = groups[self._is_code(use.file), frozenset(name_of(self._far(it).batch.actor) for it in flows)]
                 group.uses.append(use)
                 group.flows |= {id(flow): flow for flow in flows}
@@ -167,9 +165,12 @@ class Branches:
             names = {}
         return lambda actor: names.get(actor.task, actor.run) if actor.run == run.summary.id else actor.run
 
-    def _is_read_log(self, use: Use) -> bool:
-        """It links nothing, and yet it may be what was learnt from."""
-        return not self._down and use.file.uri.endswith(".log")
+    def _is_folded_away(self, use: Use) -> bool:
+        """A log that was read links nothing, and yet it may be what was learnt from."""
+        if not self._folds or (not self._down and use.file.uri.endswith(".log")):
+            return False
+        is_pods_cache = self._down and use.file.is_pod_local and is_clutter(use.file.uri)
+        return is_pods_cache or self._lineage.roles.of(use.file) == "bookkeeping"
 
     def _is_code(self, file: FileUse) -> bool:
         return not self._down and self._lineage.roles.of(file) == "code"
@@ -204,6 +205,10 @@ class Branches:
             if line.is_folder and len(uses) < len(of_run):
                 among = {use.file.version for use in of_run if line.holds(use.file.uri)}
                 label = labels.line_label(line, among=len(among))
+            if self._down and line.is_folder and role == "model":
+                models = [use.file for use in held if self._lineage.roles.of(use.file) == "model"]
+                if weights := max(models, key=lambda file: file.size or 0, default=None):
+                    label += f", with {weights.uri.removeprefix(line.uri)}"
             if not self._down and all(use.file.fetched for use in held):
                 label += "  (fetched)"
             if writers and not any(use.actor.task in writers for use in held):

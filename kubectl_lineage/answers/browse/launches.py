@@ -20,6 +20,11 @@ def main_task(tasks: Sequence[Task]) -> Task | None:
     return min(containers, key=lambda task: task.is_preparation or not task.command, default=None)
 
 
+def plain_options(command: list[str]) -> dict[str, str]:
+    """Less a shell's variables and arrays, whose values the command does not tell."""
+    return {name: value for name, value in options_of(command).items() if "$" not in value and value[:1] != "("}
+
+
 class Launch:
     """Parsed only as far as it is asked, since a search passes over all runs."""
 
@@ -33,7 +38,7 @@ class Launch:
 
     @cached_property
     def arguments(self) -> dict[str, str]:
-        return options_of(self.command)
+        return plain_options(self.command)
 
     @property
     def variables(self) -> dict[str, str]:

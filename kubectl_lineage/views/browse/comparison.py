@@ -30,6 +30,7 @@ def comparison_page_data(top: RunComparison | ContentComparison) -> Data:
         "cause": found and cause_label(found[1]),
         "causeUpstream": brief_run(found[0].b) if found and found[0] is not top else None,
         "isSameRun": top.a.id == top.b.id and top.trials[0] == top.trials[1],
+        "inputsDiffer": any(it.state != "unknown" for it in top.differences),
         "outputsDiffer": top.verdict("outputs") == "different",
         "levels": list(map(_level, top.walk())),
         "warnings": warnings,

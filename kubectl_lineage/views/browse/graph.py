@@ -8,9 +8,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from kubectl_lineage.answers.browse.files import version_key
-from kubectl_lineage.answers.browse.launches import main_task
+from kubectl_lineage.answers.browse.launches import main_task, plain_options
 from kubectl_lineage.answers.browse.table import trouble_of
-from kubectl_lineage.answers.compare.arguments import options_of
 from kubectl_lineage.answers.compare.variables import incidental_variables
 from kubectl_lineage.answers.graph.drawing import Drawing, DrawnRun, fair_share
 from kubectl_lineage.answers.graph.steps import Opened, Step
@@ -101,6 +100,7 @@ def _file_node(box: Box, most: int) -> Data:
         "target": box.target,
         "tags": _tags(box.tags),
         "uri": box.uri,
+        "label": box.label,
         "detail": box.detail,
         "count": len(box.files) + box.unlisted,
         "rolledUp": box.is_rolled_up,
@@ -162,6 +162,6 @@ def _launch(run: Run) -> tuple[object, dict[str, str]]:
         return None, {}
     program = task.image, *(word for word in task.command[:2] if not word.startswith("-"))
     incidental = incidental_variables(replace(run, origin=Origin()), task)  # Reading each manifest would take long.
-    return program, options_of(task.command) | {
+    return program, plain_options(task.command) | {
         name: value for name, value in task.environment.items() if name not in incidental
     }

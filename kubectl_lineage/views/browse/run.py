@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from dataclasses import replace
 
-from kubectl_lineage.answers.browse.launches import main_task
+from kubectl_lineage.answers.browse.launches import main_task, plain_options
 from kubectl_lineage.answers.browse.table import trouble_of
-from kubectl_lineage.answers.compare.arguments import options_of
 from kubectl_lineage.answers.compare.variables import incidental_variables
 from kubectl_lineage.answers.details import RunDetails
 from kubectl_lineage.model import Task
@@ -16,6 +16,8 @@ from kubectl_lineage.views import facts, labels, text
 from kubectl_lineage.views.browse.table import brief_run, reasons
 from kubectl_lineage.views.labels import task_name
 from kubectl_lineage.views.record import Data, run_data
+
+_KUBERNETES_LABEL = re.compile(r"(batch\.kubernetes\.io/)?(controller-uid|job-name)")
 
 
 def run_page_data(details: RunDetails, chosen: str | None) -> Data:
@@ -35,6 +37,8 @@ def run_page_data(details: RunDetails, chosen: str | None) -> Data:
         "images": labels.image_labels(run.tasks),
         "checkouts": list(map(facts.checkout_label, facts.own_checkouts(run))),
         "metrics": [(name, run.metrics[name]) for name in facts.leading_metrics(run.metrics, None)],
+        "trialsDiffer": facts.trials_differ(run),
+        "labels": {name: value for name, value in run.labels.items() if not _KUBERNETES_LABEL.fullmatch(name)},
         "taskMetrics": facts.leading_metrics({name for it in run.tasks for name in it.metrics} - run.metrics.keys(), 3),
         "tasks": [_task_row(task, details.overview.tasks[task.id]) for task in run.tasks],
         "task": task and _task_facts(task, incidental_variables(run, task)),
@@ -63,7 +67,7 @@ def _task_facts(task: Task, incidental: set[str]) -> Data:
         "id": task.id,
         "name": task_name(task),
         "command": shlex.join(task.command),
-        "arguments": list(options_of(task.command).items()),
+        "arguments": list(plain_options(task.command).items()),
         "workingDirectory": task.working_directory,
         "image": labels.full_image(task),
         "hardware": task.hardware and facts.hardware_label(task.hardware),

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from kubectl_lineage.answers.browse.table import FIELDS, Table, Trouble, Value, as_number
 from kubectl_lineage.model.summaries import RunSummary
 from kubectl_lineage.views import text
-from kubectl_lineage.views.facts import leading_metrics
+from kubectl_lineage.views.facts import leading_metrics, metric_rank
 from kubectl_lineage.views.labels import task_name
 from kubectl_lineage.views.record import Data
 from kubectl_lineage.views.tags import tags_data
@@ -58,7 +58,7 @@ def table_data(matches: Table, shown: Table, columns: Sequence[str] | None, plot
 
 
 def _offered(sample: Table) -> dict[str, Counter[Value]]:
-    """How often each column has each value. In each group, those that vary and that most runs have come first."""
+    """How often each column has each value. In a group, results come first, then what varies and most runs have."""
     offered: dict[str, Counter[Value]] = {f"tag.{key}": Counter() for key in sample.tag_keys()}
     for group in ("metric", "arg", "label", "env"):
         counts: dict[str, Counter[Value]] = defaultdict(Counter)
@@ -67,6 +67,8 @@ def _offered(sample: Table) -> dict[str, Counter[Value]]:
                 counts[name][value] += 1
         names = leading_metrics(counts, None) if group == "metric" else list(counts)
         names.sort(key=lambda name: (len(counts[name]) == 1, -counts[name].total()))
+        if group == "metric":
+            names.sort(key=metric_rank)
         offered |= {f"{group}.{name}": counts[name] for name in names}
     return offered
 

@@ -6,7 +6,7 @@ import { count, identity, size, split, whole } from "ui/format";
 import { place } from "ui/layout";
 import { Status, Tags } from "ui/parts";
 
-const READABLE = 0.85; // It never starts smaller.
+const READABLE = 0.7; // It never starts smaller.
 const [SMALLEST, LARGEST] = [0.15, 2];
 
 const within = (value, least, most) => Math.min(Math.max(value, least), most);
@@ -71,7 +71,7 @@ export function Canvas({ graph, selected, anchor, onSelect, onStep }) {
     const marks = [node.status === "Failed" && "failed", node.target && "target", node.count > 1 && "many", node.rolledUp && "rolled"];
     return html`
       <div key=${node.id} data-id=${node.id} style=${style ?? {}}
-        class=${classes("node", node.role === "model" ? "model" : node.kind, ...marks, node === selected && "selected", selected && !lit.has(node.id) && "dim")}>
+        class=${classes("node", ["model", "bookkeeping"].includes(node.role) ? node.role : node.kind, ...marks, node === selected && "selected", selected && !lit.has(node.id) && "dim")}>
         <button class="body" aria-pressed=${node === selected} onClick=${() => onSelect(node === selected ? null : node.id)}><${Label} node=${node} /></button>
         ${node.steps.map((step) => html`
           <button class=${classes("step", step.down ? "down" : "up")} aria-label=${stepLabel(node, step)} title=${stepLabel(node, step)}
@@ -107,7 +107,7 @@ export function Canvas({ graph, selected, anchor, onSelect, onStep }) {
 }
 
 function stepLabel(node, { down, runs }) {
-  const name = node.name ?? node.uri;
+  const name = node.name ?? node.label;
   return runs ? `${count(runs, "more run")} ${down ? "downstream" : "upstream"} of ${name}` : `Show what ${name} ${down ? "wrote" : "read"}`;
 }
 
@@ -121,7 +121,7 @@ function Label({ node }) {
       ${node.reasons.map((reason) => html`<small class="bad">${reason.split(" in ")[0]}</small>`)}
       ${tags}`;
   }
-  const [folder, name] = split(node.uri || node.kind);
-  const file = node.count === 1 && !node.rolledUp && node.files[0];
+  const [folder, name] = split(node.label);
+  const file = node.uri && node.count === 1 && !node.rolledUp && node.files[0];
   return html`<b>${name}</b><small>${folder}</small><small>${file ? [identity(file), size(file.size)].filter(Boolean).join(" · ") : node.detail}</small>${tags}`;
 }

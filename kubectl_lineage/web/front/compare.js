@@ -47,7 +47,8 @@ function headline(found) {
   if (found.raw) return ["Only the content can be compared", `No run is known to have written ${found.raw}.`];
   if (found.isSameRun) return ["One run", "A and B are the same run, or were made by it."];
   if (found.cause) return [`Likeliest cause${found.causeUpstream ? `, upstream in ${found.causeUpstream.name}` : ""}`, found.cause];
-  return ["No cause is known", found.outputsDiffer ? "Only the outputs are known to differ. Suspect what is unknown, or randomness." : "Nothing is known to differ."];
+  if (found.outputsDiffer) return ["No cause is known", "Only the outputs are known to differ. Suspect what is unknown, or randomness."];
+  return ["No cause is known", found.inputsDiffer ? "Nothing that differs is a likely cause." : "Nothing is known to differ."];
 }
 
 function Comparison({ found }) {

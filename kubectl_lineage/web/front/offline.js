@@ -67,7 +67,7 @@ export class Offline {
     const found = named.filter(({ file }) => versionOf(file) === (version ?? versionOf(named[0].file)));
     if (!found.length) throw { error: `${uri} is not in this page`, hint: 'Search for a part of its name, or use "kubectl lineage ui".' };
     const [{ node: first, file }] = found;
-    const own = { ...first, id: "file", uri, target: true, ...(first.count > 1 && { count: 1, files: [file], tags: file.tags ?? [], detail: null }) };
+    const own = { ...first, id: "file", uri, label: uri, target: true, ...(first.count > 1 && { count: 1, files: [file], tags: file.tags ?? [], detail: null }) };
     const places = new Map(found.map(({ node, place }) => [node.id, place]));
     const replaced = new Set(found.filter(({ node }) => node.count <= 1).map(({ node }) => node.id));
     const edges = this.whole.edges.flatMap((edge) => {

@@ -16,7 +16,7 @@ export function Panel({ graph, node, onClose }) {
   return html`
     <aside class="panel" aria-label="Details">
       <header>
-        <h2>${node ? (node.name ?? split(node.uri || node.kind)[1]) : "What this graph may miss"}</h2>
+        <h2>${node ? (node.name ?? split(node.label)[1]) : "What this graph may miss"}</h2>
         <button aria-label="Close" onClick=${onClose}>✕</button>
       </header>
       ${node ? html`<${Body} graph=${graph} node=${node} />` : html`<${Grid} rows=${graph.warnings.map((it) => [it])} />`}
@@ -52,7 +52,7 @@ function RunDetails({ graph, node }) {
     ["Image", node.images.join(", ")],
     ["Commit", node.commit],
   ];
-  const boxRow = ({ edge, node: box }) => [html`<span class="uri">${box.uri || box.kind}</span><small>${[box.detail, edge.label].filter(Boolean).join(" · ")}</small>`];
+  const boxRow = ({ edge, node: box }) => [html`<span class="uri">${box.label}</span><small>${[box.detail, edge.label].filter(Boolean).join(" · ")}</small>`];
   const taskRow = (task) => [task.name, task.rank, task.exitCode];
   return html`
     <${Actions} page=${runLink(node)} graph=${link("graph", { id: node.id })} isStart=${node.target} />

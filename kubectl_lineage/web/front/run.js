@@ -80,7 +80,7 @@ function Overview({ run }) {
         <//>`}
       <${Card} title="Run"><${Facts} rows=${facts} /><//>
       <div class="stack">
-        ${run.metrics.length > 0 && html`<${Card} title="Metrics"><${Grid} first=${8} rows=${run.metrics.map(([name, value]) => [name, number(value)])} /><//>`}
+        ${run.metrics.length > 0 && html`<${Card} title="Metrics" aside=${run.trialsDiffer && "Only those that its tasks agree on; the others are under Tasks"}><${Grid} first=${8} rows=${run.metrics.map(([name, value]) => [name, number(value)])} /><//>`}
         <${Card} title="Command" aside=${run.tasks.length > 1 && `of ${task.name}`}>
           <div class="padded">${task?.command ? html`<${Copyable} text=${task.command} what="command" />` : "None is recorded."}</div>
           ${task?.arguments.length > 0 && html`<${Grid} first=${8} rows=${pairs(task.arguments)} />`}
