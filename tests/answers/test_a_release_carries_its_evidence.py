@@ -4,8 +4,10 @@ import base64
 import hashlib
 import json
 import os
+import random
 import shutil
 import subprocess
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -20,7 +22,7 @@ from markdown_it import MarkdownIt
 from kubectl_lineage import LineageError, open_store
 from kubectl_lineage.api.exports import Export
 from kubectl_lineage.api.verification import verify_attestation
-from kubectl_lineage.export import in_toto, model_card, signing_keys
+from kubectl_lineage.export import dsse, in_toto, model_card, signing_keys
 from kubectl_lineage.model import Gap, Origin, Package, Rollup
 from kubectl_lineage.store import Store
 from kubectl_lineage.views.text import printable
@@ -82,7 +84,8 @@ class Release:
         store.tag(self.model, "license=mit", "release=<b>v3")
         self.key, self.public_key = write_keys(self.plugin.cwd, "key")
         self.envelope = self.plugin.cwd / "model.dsse.json"
-        self.envelope.write_text(self.plugin("export", "model", "--format", "in-toto", "--sign", self.key).stdout)
+        self.signing = self.plugin("export", "model", "--sign", self.key)
+        self.envelope.write_text(self.signing.stdout)
 
     def export(self, target, form, **options):
         return Export(str(target), form, **options).text(open_store(self.plugin.store), lambda _: None)
@@ -119,6 +122,7 @@ def test_a_statement_is_about_the_targets_files_and_reaches_back_to_raw_data(rel
     stated = definition["internalParameters"]
     assert [(it["id"], it["complete"]) for it in stated["ancestors"]] == [(release.prepare, False)]
     assert stated["complete"] and not stated["ancestryComplete"]
+    assert "model inherits licence=cc-by-nc-4.0" in release.signing.stderr
 
 
 def test_an_ancestors_many_inputs_are_one_folder_whose_digest_sha256sum_gives(release, monkeypatch):
@@ -226,6 +230,37 @@ def test_keys_are_read_as_people_save_them_and_other_kinds_are_refused(release, 
     for key in (its_public_key, release.key):
         with pytest.raises(LineageError, match="not an Ed25519 public key"):
             signing_keys.public_key(key)
+
+
+def damaged(content, dice):
+    at = dice.randrange(len(content))
+    return content[:at] + dice.choice([b"", b"-", b'"', b"{", b"\xff", b"\0", b"A"]) + content[at + dice.randrange(4) :]
+
+
+def test_a_damaged_key_or_envelope_is_refused_or_means_what_it_meant(release, tmp_path):
+    dice, path, key = random.Random(1), tmp_path / "damaged", signing_keys.public_key(release.public_key)
+    payload = dsse.signed_payload(release.envelope, in_toto.PAYLOAD_TYPE, key)
+    assert signing_keys.private_key(release.key).verify_key == key and in_toto.claims(payload, "").run == release.train
+    for _ in range(200):
+        path.write_bytes(damaged(release.envelope.read_bytes(), dice))
+        with suppress(LineageError):
+            assert dsse.signed_payload(path, in_toto.PAYLOAD_TYPE, key) in (None, payload)
+        for original, read in ((release.key, signing_keys.private_key), (release.public_key, signing_keys.public_key)):
+            path.write_bytes(damaged(original.read_bytes(), dice))
+            with suppress(LineageError):
+                assert len(bytes(read(path))) == 32
+
+
+ODD = st.sampled_from([None, True, -1, 1.5, "", "%ff", [], [None], {}, {"sha256": []}, {"size": "1"}])
+
+
+@settings(max_examples=100, derandomize=True)
+@given(st.dictionaries(st.sampled_from(["name", "uri", "digest", "annotations"]), ODD) | ODD, ODD)
+def test_odd_values_in_a_signed_statement_hide_no_good_subject(subject, predicate):
+    good = {"name": "model.pt", "digest": {"sha256": "A" * 64}}
+    statement = {"_type": "https://in-toto.io/Statement/v1", "subject": [subject, good], "predicate": predicate}
+    *_, last = in_toto.claims(json.dumps(statement).encode(), "").subjects
+    assert (last.uri, last.sha256) == ("model.pt", "a" * 64)
 
 
 def test_the_bill_of_materials_is_valid_folded_and_states_its_gaps(release):

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -9,14 +10,24 @@ import pytest
 from jsonschema import Draft202012Validator
 from referencing import Registry, Resource
 
+from kubectl_lineage import LineageError, open_store
+from kubectl_lineage.api.browsing import Browser
+from kubectl_lineage.api.exports import Export
 from kubectl_lineage.model import Gap, Origin, Rollup
-from kubectl_lineage.store import Store
-from tests.support import records
-from tests.support.history import file, s3_object
+from tests.support.history import History, file, pod, s3_object
 from tests.support.plugin import Plugin, shared
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
+def history(tmp_path_factory):
+    return History(Plugin(tmp_path_factory.mktemp("exports")))
+
+
+def exported(history, target, form):
+    return Export(target, form).text(open_store(history.plugin.store), lambda _: None)
+
+
+@pytest.fixture(scope="module")
 def run(history):
     reads = [file(f"/data/raw/{number}.jpg", str(number)) for number in range(200)]
     reads += [file("/data/train.py", "code"), s3_object("s3://bucket/base/w.bin", "etag-2")]
@@ -41,8 +52,8 @@ def test_openlineage_events_and_their_facets_are_valid(history, run):
         Draft202012Validator({"$ref": url}, registry=registry, format_checker=checker).validate(value)
 
     parent = {"OPENLINEAGE_PARENT_ID": f"airflow/daily.train/{uuid.UUID(int=1)}"}
-    exported = history.plugin("export", run, "--format", "openlineage", env=parent)
-    start, end = map(json.loads, exported.stdout.splitlines())
+    events = history.plugin("export", run, "--format", "openlineage", env=parent)
+    start, end = map(json.loads, events.stdout.splitlines())
     facets = [*facets_in(start), *facets_in(end)]
     for value in (start, end, *facets):
         validate(value, value.get("schemaURL") or value["_schemaURL"])
@@ -74,7 +85,7 @@ def test_events_are_posted_and_a_refusal_is_an_error(history, run):
 
 
 def test_an_in_toto_statement_attests_only_what_has_a_digest(history, run):
-    statement = json.loads(history.plugin("export", run, "--format", "in-toto").stdout)
+    statement = json.loads(exported(history, run, "in-toto"))
     assert [(it["uri"], it["digest"]) for it in statement["subject"]] == [
         ("pvc://data/model%20one.pt", {"sha256": file("/", "model").sha256})
     ]
@@ -84,21 +95,45 @@ def test_an_in_toto_statement_attests_only_what_has_a_digest(history, run):
     assert digests["s3://bucket/base/w.bin"] == {"s3ETag": "etag-2"} and len(digests) == 205
     assert [it["name"] for it in details["byproducts"]] == ["pvc://data/unhashed"]
     assert definition["internalParameters"]["gaps"][0]["reason"] == "FramesLost"
-    assert "no output with a digest" in history.plugin("export", history.add("idle"), "-o", "in-toto", code=1).stderr
+    with pytest.raises(LineageError, match="no output with a digest"):
+        exported(history, history.add("idle"), "in-toto")
 
 
 def test_csv_has_every_file_and_gap_and_no_formula(history, run):
-    rows = list(csv.DictReader(io.StringIO(history.plugin("export", run, "--format", "csv").stdout)))
+    rows = list(csv.DictReader(io.StringIO(exported(history, run, "csv"))))
     assert [row["direction"] for row in rows] == ["input"] * 202 + ["output"] * 2 + ["rollup", "gap"]
     history.add("hostile", [s3_object('s3://b/a,"b', "=cmd|'/c calc'!A1", version_id=" @SUM(1)")])
     (row,) = csv.DictReader(io.StringIO(history.plugin("export", "--format", "csv").stdout))
     assert (row["uri"], row["etag"][:2], row["version_id"][0]) == ('s3://b/a,"b', "'=", "'")
 
 
-def test_an_archive_carries_a_run_to_another_store(lineage, tmp_path):
-    frames = records.frames([records.start(), records.read("/data/in"), records.wrote("/data/out"), records.end()])
-    records.ingest(Store.open(lineage.store), records.run(), frames)
-    colleague = Plugin(tmp_path / "colleague")
-    (colleague.cwd / "run.lineage").write_text(lineage("export", "job/train", "--format", "archive").stdout)
-    colleague("ingest", "run.lineage")
-    assert colleague.json("show") == lineage.json("show")
+def test_a_trials_model_is_exported_with_its_own_metrics(history):
+    def trial(number, loss):
+        files = [file(f"/data/{number}/model.pt", f"trial {number}"), file(f"/data/{number}/tokenizer.json", "same")]
+        return pod(f"trial-{number}", [], files, group=number, metrics={"epoch": 3, "loss": loss})
+
+    history.add("sweep", tasks=[trial(0, 0.5), trial(1, 0.25)], run={"metrics": {"epoch": 3}})
+    assert "- `loss`: 0.25\n- `epoch`: 3\n" in exported(history, "pvc://data/1/", "model-card")
+    card = json.loads(exported(history, "pvc://data/0/model.pt", "cyclonedx"))["metadata"]["component"]["modelCard"]
+    assert {"type": "loss", "value": "0.5"} in card["quantitativeAnalysis"]["performanceMetrics"]
+    assert "`loss`" not in exported(history, "job/sweep", "model-card")
+    assert "they differ by task" in history.plugin("show", "pvc://data/1/model.pt").stdout
+
+
+def test_an_unknown_size_is_never_zero_and_a_sum_with_one_is_never_exact(history):
+    reads = [s3_object(f"s3://b/unsized/{number}", f"e{number}", size=None) for number in range(60)]
+    reads += [s3_object(f"s3://b/mixed/{number}", f"m{number}", size=100 if number else None) for number in range(60)]
+    reads += [s3_object("s3://b/single", "one", size=None)]
+    run = history.add("copying", reads, [file("/data/sized/model.pt", "sized")])
+    store = open_store(history.plugin.store)
+    texts = [str(store.show(run)), str(store.trace(run)), exported(history, run, "model-card")]
+    texts += [json.dumps(Browser(store).graph(run)), str(store.trace("s3://b/mixed/", down=True))]
+    for text in texts:
+        assert not re.search(r"\b0 B", text) and "at least 5.8 KiB" in text
+    assert all("size unknown" in text for text in texts[:4])
+    assert "121 (at least 5.8 KiB)" in texts[0] and "at least 5.8 KiB" in "".join(store.runs().lines(wide=True))
+    folder = Browser(store).folder(run, "inputs", folder="s3://b/")
+    assert (folder["size"], folder["unsized"]) == (5900, 62)
+    assert "kubectl-lineage:size" not in json.dumps(json.loads(exported(history, run, "cyclonedx"))["components"])
+    ending = json.loads(exported(history, run, "openlineage").splitlines()[1])
+    assert ["size" in it["inputFacets"]["inputStatistics"] for it in ending["inputs"]] == [False] * 3

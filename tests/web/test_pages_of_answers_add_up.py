@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubectl_lineage import open_store
+from kubectl_lineage.answers.browse import files
 from kubectl_lineage.answers.browse.tree import Tree
 from kubectl_lineage.answers.compare.arguments import options_of
 from kubectl_lineage.answers.graph import drawing, steps
@@ -53,6 +54,30 @@ def test_runs_are_found_by_words_and_conditions(store, search, names):
 )
 def test_arguments_become_columns_however_a_program_is_started(command, options):
     assert options_of(command) == options
+
+
+@settings(max_examples=30, derandomize=True)
+@given(st.text('lr=<>!-". 1e\\n\udcff%_', max_size=12))
+def test_any_filter_only_narrows_the_table(site, search):
+    browser = Browser(open_store(site.plugin.store))
+    assert [row["name"] for row in browser.runs(f"train-07 {search}")["rows"]] in ([], ["job/train-07"])
+    assert browser.runs("train-07 lr=0.0001")["total"] == 1
+
+
+def test_an_old_version_is_found_among_more_than_are_listed(site, store, monkeypatch):
+    latest, older = Browser(store).file("pvc://data/report.html")["versions"]
+    monkeypatch.setattr(files, "MOST_VERSIONS", 1)
+    story = Browser(store).file(latest["uri"])
+    assert (story["versions"], story["versionCount"]) == ([latest], 2)
+    assert Browser(store).file(older["uri"], older["version"])["makers"][0]["id"] == site.ids["evaluate-first"]
+
+
+def test_names_with_any_bytes_are_listed_as_they_are(lineage):
+    names = ['/data/a"\\', "/data/b\0c", "/data/\udcff\n", "/data/\U0001f600"]
+    run = History(lineage).add("odd", [file(name, str(number)) for number, name in enumerate(names)])
+    entries = Browser(open_store(lineage.store)).folder(run, "inputs", folder="pvc://data/")["entries"]
+    assert [entry["path"] for entry in entries] == names
+    assert Browser(open_store(lineage.store)).folder(run, "inputs", search="\udcff")["files"] == 1
 
 
 def test_a_search_pages_through_every_match_and_takes_no_wildcard(store):

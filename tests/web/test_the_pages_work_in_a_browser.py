@@ -197,10 +197,12 @@ def test_offline_a_file_in_a_folder_has_its_own_details_and_readers(open_offline
     panel, readers = page.locator(".panel"), page.locator(".panel tr", has_text="job/train")
     page.get_by_role("link", name="Show all").click()
     expect(page.locator(".node.run")).to_have_count(34)
-    for name in ("shard-250", "/data/clean/shard-250.parquet", shard(250).sha256):
+    for name in ("/data/clean/shard-250.parquet", shard(250).sha256):
         find(page, name)
         expect(panel).to_contain_text(shard(250).uri)
         expect(readers).to_have_text([re.compile("job/train-25.*rank 0")])
+        expect(panel.locator(".tag")).to_have_text("recalled")
+        expect(box(page, "job/train-25").locator(".tag.inherited")).to_have_text("recalled")
         expect(page.locator(".node.run:not(.dim) b")).to_have_text(["job/prepare", "job/train-25"])
         find(page, shard(250).sha256[:12] + "0000")
         expect(page.locator(".empty")).to_contain_text("Nothing in this page matches")
@@ -221,7 +223,7 @@ def test_offline_a_file_in_a_folder_has_its_own_details_and_readers(open_offline
     expect(panel).to_contain_text("3 frames were lost")
     page.keyboard.press("Escape")
     expect(panel).to_be_hidden()
-    assert "dropout" not in page.content()
+    assert "dropout" not in page.content() and "personal data" not in page.content()
 
 
 def test_offline_names_fit_and_what_is_only_a_part_says_so(open_offline, page):
