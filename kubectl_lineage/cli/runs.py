@@ -53,6 +53,8 @@ def command(
         print_data(runs.stream(), form)
     elif not runs:
         note(f"No runs found in {store.folder}.")
+        if not any((namespace, kind, status, selector, since, older_than, tags)):
+            note('Record one with "kubectl lineage apply -f FILE", or fetch some with "kubectl lineage sync REMOTE".')
     elif form == "name":
         print_lines(f"run/{run}" for run in runs.ids)
     else:

@@ -14,6 +14,7 @@ from kubectl_lineage.views.tags import tag_data, tag_label
 from kubectl_lineage.views.text import count
 
 _MOST_OF_A_RULE = 3
+_MOST_REMARKS = 8
 _ENDS_OF_A_PATH = 3  # Of a long path, so many steps are shown at each end.
 
 
@@ -29,9 +30,10 @@ def judgement_lines(judgement: Judgement, folds: bool) -> list[str]:
         if more := len(violations) - len(shown):
             lines += [f"... and {count(more, 'more violation')} of {rule}. Show them with --all or -o json.", ""]
     accepted = [f"{_where(it)}{it.gap}: {it.message}" for it in judgement.accepted]
-    for title, told in (("Accepted gaps:", accepted), ("Notes:", judgement.notes)):
-        if told:
-            lines += [title, *labels.indented(labels.capped(told, 8 if folds else None)), ""]
+    most = _MOST_REMARKS if folds else None
+    if accepted:
+        lines += ["Accepted gaps:", *labels.indented(labels.capped(accepted, most)), ""]
+    lines += labels.capped([f"Note: {note}" for note in judgement.notes], most)
     among = f"{count(len(judgement.runs), 'run')} in its ancestry"
     if judgement.violations:
         return [*lines, f"Failed: {judgement.target} has {count(len(judgement.violations), 'violation')} ({among})."]

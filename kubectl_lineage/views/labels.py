@@ -126,7 +126,11 @@ def image_labels(tasks: Iterable[Task]) -> list[str]:
 
 def command_label(tasks: Iterable[Task]) -> str | None:
     """The first that is known. A long one keeps its program, its script and as many options as fit."""
-    words = " ".join(next((task.command for task in tasks if task.command), [])).split()
+    task = next((task for task in tasks if task.command), None)
+    if not task:
+        return None
+    # What a shell's script ran tells more than the script.
+    words = "; ".join(" ".join(command) for command in task.programs or [task.command]).split()
     if len(" ".join(words)) <= _LONGEST_COMMAND:
         return " ".join(words) or None
     program, start = words[0][-_LONGEST_COMMAND // 3 :], _script_position(words)

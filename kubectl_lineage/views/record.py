@@ -135,6 +135,7 @@ def _task_data(task: Task, details: RunDetails) -> Data:
         "image": task.image,
         "imageDigest": task.image_digest,
         "command": task.command,
+        "programs": task.programs,
         "workingDirectory": task.working_directory,
         "environment": task.environment,
         "started": timestamp(task.started),

@@ -10,12 +10,13 @@ from kubectl_lineage.answers.details import RunDetails
 from kubectl_lineage.model import SIDES, FileUse, Run
 from kubectl_lineage.model.sizes import size, total_size
 from kubectl_lineage.views import facts
-from kubectl_lineage.views.labels import full_image, indented, section, task_name
+from kubectl_lineage.views.labels import capped, full_image, indented, section, task_name
 from kubectl_lineage.views.summary import completeness, file_section, gap_section, workload_name
 from kubectl_lineage.views.tags import tag_label
 from kubectl_lineage.views.text import age, count, printable, table, timestamp, took
 
 _MAX_TASKS = 20
+_MAX_PROGRAMS = 4
 _MAX_LINES = 40
 _PAGE = 1000  # Rows that are aligned with each other, so that a long list needs little memory.
 _FILE_HEADER = ("URI", "SIZE", "SHA256", "PATH", "NOTES")
@@ -53,6 +54,9 @@ def _facts(run: Run) -> Iterator[tuple[str, object]]:
     yield "Started", run.started and f"{timestamp(run.started)} ({age(run.started)} ago)"
     yield "Duration", took(run.started, run.finished)
     yield "Command", shlex.join(origin.command)
+    programs = dict.fromkeys(shlex.join(program) for task in run.tasks for program in task.programs)
+    for program in capped(list(programs), _MAX_PROGRAMS):
+        yield "Ran", program
     yield "User", origin.user
     yield "Git", f"{origin.git_commit} (with uncommitted changes)" if origin.git_dirty else origin.git_commit
     for checkout in facts.own_checkouts(run)[:_MAX_TASKS]:

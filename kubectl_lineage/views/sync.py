@@ -41,11 +41,13 @@ def from_now_on(subscription: Subscription) -> str:
     if subscription.sends:
         habits.append("finished runs are sent there")
     if subscription.fetches:
-        habits.append("questions first fetch what is new")
+        habits.append("commands such as trace first fetch what is new")
     limits = f" in namespace {subscription.namespace}" if subscription.namespace is not None else ""
     limits += f" younger than {subscription.since}" if subscription.since else ""
-    only = f", but only for runs{limits}" if limits else ""
-    return f'From now on, {" and ".join(habits)}{only}. "sync --forget" ends that.'
+    ending = '"sync --forget" ends that.'
+    if limits:
+        ending = f"That is only for runs{limits}. {ending}"
+    return f"From now on, {', and '.join(habits)}.\n{ending}"
 
 
 def kept_flags(subscription: Subscription) -> str | None:

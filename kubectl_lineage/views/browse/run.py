@@ -17,7 +17,7 @@ from kubectl_lineage.views.browse.table import brief_run, reasons
 from kubectl_lineage.views.labels import task_name
 from kubectl_lineage.views.record import Data, run_data
 
-_KUBERNETES_LABEL = re.compile(r"(batch\.kubernetes\.io/)?(controller-uid|job-name)")
+_ADDED_LABEL = re.compile(r"(batch\.kubernetes\.io/)?(controller-uid|job-name)|kubectl-lineage/run")
 
 
 def run_page_data(details: RunDetails, chosen: str | None) -> Data:
@@ -38,7 +38,7 @@ def run_page_data(details: RunDetails, chosen: str | None) -> Data:
         "checkouts": list(map(facts.checkout_label, facts.own_checkouts(run))),
         "metrics": [(name, run.metrics[name]) for name in facts.leading_metrics(run.metrics, None)],
         "trialsDiffer": facts.trials_differ(run),
-        "labels": {name: value for name, value in run.labels.items() if not _KUBERNETES_LABEL.fullmatch(name)},
+        "labels": {name: value for name, value in run.labels.items() if not _ADDED_LABEL.fullmatch(name)},
         "taskMetrics": facts.leading_metrics({name for it in run.tasks for name in it.metrics} - run.metrics.keys(), 3),
         "tasks": [_task_row(task, details.overview.tasks[task.id]) for task in run.tasks],
         "task": task and _task_facts(task, incidental_variables(run, task)),
