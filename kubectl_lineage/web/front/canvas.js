@@ -6,7 +6,7 @@ import { count, identity, size, split, whole } from "ui/format";
 import { place } from "ui/layout";
 import { Status, Tags } from "ui/parts";
 
-const READABLE = 0.7; // It never starts smaller.
+const READABLE = 0.85; // It never starts smaller.
 const [SMALLEST, LARGEST] = [0.15, 2];
 
 const within = (value, least, most) => Math.min(Math.max(value, least), most);
