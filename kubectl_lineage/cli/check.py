@@ -46,9 +46,10 @@ def command(
     A recorded run must have made these bytes, and every run on the way must have succeeded and be complete. What
     cannot be known fails, and so does a store that could not be synced.
 
-    Example: kubectl lineage check model.pt --not-tagged recalled --not-read s3://data/test/
-
-    Example: kubectl lineage check model.pt --policy release-policy.yaml
+    \b
+    Examples:
+      kubectl lineage check model.pt --not-tagged recalled --not-read s3://data/test/
+      kubectl lineage check model.pt --policy release-policy.yaml
     """
     form = choice(output, "", "json", "yaml")
     with asking(context, settings) as store:

@@ -26,7 +26,9 @@ def command(
 
     Inputs that differ are followed upstream to where the difference began. What the record cannot tell is "unknown".
 
-    Example: kubectl lineage compare good.pt bad.pt
+    \b
+    Examples:
+      kubectl lineage compare good.pt bad.pt
     """
     form = choice(output, "", "json", "yaml")
     with asking(context, settings) as store:

@@ -33,7 +33,9 @@ def command(
 ) -> None:
     """Delete runs from the store and free their space. No workload is touched.
 
-    Example: kubectl lineage delete --older-than 90d --dry-run
+    \b
+    Examples:
+      kubectl lineage delete --older-than 90d --dry-run
     """
     if filename:
         raise LineageError("this deletes recorded runs, not workloads", f'Use "kubectl delete -f {filename}".')

@@ -39,7 +39,9 @@ def command(
 
     Takes kubectl's -f FILE (or a folder, a URL, or - for standard input), -R, -k FOLDER and -l SELECTOR.
 
-    Example: kubectl lineage diff -f train.yaml
+    \b
+    Examples:
+      kubectl lineage diff -f train.yaml
     """
     words = context.obj.words
     if len(words) == 2 and not any(map(context.obj.last, (*INPUT_FLAGS, *GENERATOR_FLAGS))):

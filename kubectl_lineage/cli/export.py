@@ -49,9 +49,10 @@ def command(
     in-toto, cyclonedx and model-card cover its whole ancestry. openlineage, csv, and the archive that `ingest` reads,
     cover the run that made it, unless --ancestors is given.
 
-    Example: kubectl lineage export ./model --sign key.pem > model.dsse.json
-
-    Example: kubectl lineage export ./model --ancestors > history.lineage
+    \b
+    Examples:
+      kubectl lineage export ./model --sign key.pem > model.dsse.json
+      kubectl lineage export ./model --ancestors > history.lineage
     """
     form = format_ and choice(format_, *FORMATS)
     export = Export(one_target(words), form, sign, ancestors, snapshots, namespace, endpoint)

@@ -35,7 +35,9 @@ def command(
 
     The HTML page is one file that needs no network. It can be searched, and opened step by step.
 
-    Example: kubectl lineage graph model.pt -o html > lineage.html
+    \b
+    Examples:
+      kubectl lineage graph model.pt -o html > lineage.html
     """
     form, word = choice(output, "mermaid", "dot", "html"), one_target(words)
     if form == "html" and sys.stdout.isatty():

@@ -24,7 +24,9 @@ def command(context: typer.Context, settings: Settings) -> None:
     Logs may be plain, JSON lines from a log store, or gzipped; - is stdin. Reading anything twice changes nothing.
     The cluster is asked only for the namespace's key, and only if no local key fits.
 
-    Example: kubectl lineage ingest /mnt/shared/lineage pod.log -n training
+    \b
+    Examples:
+      kubectl lineage ingest /mnt/shared/lineage pod.log -n training
     """
     kubectl: KubectlArguments = context.obj
     for word in kubectl.words:

@@ -30,7 +30,9 @@ def command(context: typer.Context, settings: Settings) -> None:
 
     Takes kubectl's -f FILE (or a folder, a URL, or - for standard input), -R, -k FOLDER and -l SELECTOR.
 
-    Example: kubectl lineage prepare -f train.yaml | kubectl apply -f -
+    \b
+    Examples:
+      kubectl lineage prepare -f train.yaml | kubectl apply -f -
     """
     gc.disable()  # As in diff.
     sources = read_input("prepare", context.obj)

@@ -29,7 +29,9 @@ def command(
 ) -> None:
     """Name the files of stored runs by a corrected mount map, in place of the one they were stored with.
 
-    Example: kubectl lineage remap --all --mount-map /data=s3://bucket/prefix
+    \b
+    Examples:
+      kubectl lineage remap --all --mount-map /data=s3://bucket/prefix
     """
     if not settings.mount_map and not clear:
         raise LineageError("no mount map is set", "Pass --mount-map PATH=URI, or set mount-map in config.yaml.")

@@ -48,9 +48,10 @@ def command(
     names another. It first says which inputs have changed. It asks before it overwrites outputs, and for each masked
     secret; without a terminal, it reads the answers from stdin, one a line.
 
-    Example: kubectl lineage reproduce model.pt --run --require-identical
-
-    Example: kubectl lineage reproduce model.pt --restore-code ./as-it-ran
+    \b
+    Examples:
+      kubectl lineage reproduce model.pt --run --require-identical
+      kubectl lineage reproduce model.pt --restore-code ./as-it-ran
     """
     kubectl: KubectlArguments = context.obj
     form = choice(output, "", "json", "yaml")

@@ -33,7 +33,9 @@ def command(
 ) -> None:
     """List the runs in the store, newest first.
 
-    Example: kubectl lineage runs --status failed --since 2d
+    \b
+    Examples:
+      kubectl lineage runs --status failed --since 2d
     """
     form = output_form(output)
     namespace = None if all_namespaces else namespace

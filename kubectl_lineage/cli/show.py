@@ -31,7 +31,9 @@ def command(
 
     Big directories are folded into one line. -o wide lists every file of every task, with its whole hash.
 
-    Example: kubectl lineage show job/train
+    \b
+    Examples:
+      kubectl lineage show job/train
     """
     form = output_form(output)
     named = references(words)

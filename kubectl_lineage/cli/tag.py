@@ -32,11 +32,11 @@ def command(
 
     With no tags, it lists those of the target, or all in the store. Other commands take tag:KEY[=VALUE] as a target.
 
-    Example: kubectl lineage tag s3://data/shard-7.tar recalled --reason "holds personal data"
-
-    Example: kubectl lineage trace --down tag:recalled --only model
-
-    Example: kubectl lineage tag s3://data/shard-7.tar recalled-
+    \b
+    Examples:
+      kubectl lineage tag s3://data/shard-7.tar recalled --reason "holds personal data"
+      kubectl lineage trace --down tag:recalled --only model
+      kubectl lineage tag s3://data/shard-7.tar recalled-
     """
     form = choice(output, "", "json", "yaml")
     if not words and (remove or reason):

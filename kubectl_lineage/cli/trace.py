@@ -36,9 +36,10 @@ def command(
 
     A local file is found by its content, so it may have been downloaded or renamed.
 
-    Example: kubectl lineage trace model.pt
-
-    Example: kubectl lineage trace --down s3://data/raw/ --only model -o name
+    \b
+    Examples:
+      kubectl lineage trace model.pt
+      kubectl lineage trace --down s3://data/raw/ --only model -o name
     """
     form = choice(output, "", "json", "yaml", "name")
     roles = [role for given in only or () for role in given.split(",")]

@@ -28,7 +28,9 @@ def command(
 
     It listens on this machine only, and the link that it prints holds the token that the page needs.
 
-    Example: kubectl lineage ui
+    \b
+    Examples:
+      kubectl lineage ui
     """
     from kubectl_lineage.api.browsing import Browser
     from kubectl_lineage.web.server import Notices, Site, listen

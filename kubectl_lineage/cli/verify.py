@@ -40,11 +40,11 @@ def command(
     For a run or a folder, each file is checked. Only files on this machine can be read. It warns of a run that did
     not succeed; `check` fails for one.
 
-    Example: kubectl lineage verify model.pt
-
-    Example: kubectl lineage verify job/train --in ./download
-
-    Example: kubectl lineage verify ./model --attestation model.dsse.json --public-key key.pub
+    \b
+    Examples:
+      kubectl lineage verify model.pt
+      kubectl lineage verify job/train --in ./download
+      kubectl lineage verify ./model --attestation model.dsse.json --public-key key.pub
     """
     form = choice(output, "", "json", "yaml")
     target = one_target(words)

@@ -61,7 +61,7 @@ def settings_table(commands):
 def markdown(help_text):
     """Help has examples and tables as indented lines, after a line that may introduce them."""
     text = help_text.replace("\b\n", "")
-    text = re.sub(r"^Examples?:\s+", "  ", text, flags=re.MULTILINE)
+    text = re.sub(r"^Examples:\s+", "  ", text, flags=re.MULTILINE)
     return re.sub(r"^  .*(\n+  .*)*", code_block, text, flags=re.MULTILINE)
 
 
