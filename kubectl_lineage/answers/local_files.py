@@ -41,7 +41,9 @@ def local_files(path: Path) -> list[FileUse]:
 def paths_below(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """Links to folders are followed, but not in a circle."""
     real = folder.resolve()
-    for path in () if real in above else sorted(folder.iterdir()):
+    if real in above:
+        return
+    for path in sorted(folder.iterdir()):
         if path.is_file():
             yield path
         elif path.is_dir() and path.name not in _NEVER_RECORDED:

@@ -66,7 +66,8 @@ def _pin(run: Run, image: str, container: object) -> str | None:
 
 
 def repeat_name(name: str, suffix: str) -> str:
-    return f"{re.sub(r'-again-[0-9a-f]{5}$', '', name)[:_LONGEST_NAME].rstrip('-.')}-again-{suffix}"
+    original = re.sub(r"-again-[0-9a-f]{5}$", "", name)
+    return f"{original[:_LONGEST_NAME].rstrip('-.')}-again-{suffix}"
 
 
 def resubmission(run: Run, manifest: str, suffix: str, ask: Ask) -> Object:
@@ -87,11 +88,14 @@ def resubmission(run: Run, manifest: str, suffix: str, ask: Ask) -> Object:
     )
     has_own_domain = kind.has_own_domain(workload)
 
+    def renamed(address: re.Match[str]) -> str:
+        pod_ending, domain = address.groups("")
+        return name + pod_ending + (f".{name}" if domain and has_own_domain else domain)
+
     def restore(value: str, label: str) -> str:
-        if run.tasks and any(
-            match[0].partition(".")[0] in task.pod for match in peer.finditer(value) for task in run.tasks
-        ):
-            value = peer.sub(lambda it: name + it[1] + (f".{name}" if it[2] and has_own_domain else it[2] or ""), value)
+        hosts = [match[0].partition(".")[0] for match in peer.finditer(value)]
+        if any(host in task.pod for host in hosts for task in run.tasks):
+            value = peer.sub(renamed, value)
         return unmask(value, label, ask)
 
     result: Object = _map_strings(workload, "", restore)
@@ -120,4 +124,8 @@ def _map_strings(value: Any, label: str, change: Callable[[str, str], str]) -> A
 
 
 def labels_of(words: list[Any], label: str) -> Iterator[str]:
-    return (before if isinstance(before, str) else label for before in [label, *words][: len(words)])
+    """Each word is labelled by the one before it."""
+    before: object = label
+    for word in words:
+        yield before if isinstance(before, str) else label
+        before = word

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from kubectl_lineage.answers.graph.deleted import by_deleted_maker
 from kubectl_lineage.answers.graph.lineage import Lineage, ReachedRun, trace_up, with_tags
 from kubectl_lineage.answers.graph.makers import run_behind, shared_ending
 from kubectl_lineage.answers.graph.starts import logs_among, writers
@@ -25,7 +26,7 @@ class Stage:
 
     summary: RunSummary
     run: Run  # Without its files.
-    # By the run that made them, which may be this one. None has the raw ones.
+    # By the run that made them, which may be this one or a deleted one. None has the raw ones.
     inputs: Mapping[str | None, Sequence[FileUse]]
 
     @property
@@ -62,8 +63,8 @@ def provenance(question: Question, target: Target) -> Provenance:
         return Provenance(maker.workload.name, _products(question, maker), [], maker, stages, lineage)
     files, strangers = _own_files(question, target, maker)
     # One that spoke only of the files around it would seem to vouch for the model.
-    for model in (file for file in strangers if target.local and question.roles.of(file) == "model"):
-        raise LineageError(f"no recorded run wrote {model.path}", f'See "kubectl lineage verify {target.name}".')
+    if target.local and (models := [file for file in strangers if question.roles.of(file) == "model"]):
+        raise LineageError(f"no recorded run wrote {models[0].path}", f'See "kubectl lineage verify {target.name}".')
     return Provenance(_name(target, files), files, strangers, maker, stages, lineage)
 
 
@@ -115,6 +116,9 @@ def _stage(question: Question, lineage: Lineage, reached: ReachedRun) -> Stage:
         for link in flow.links():
             if not (link.write.file.fetched and flow.write.actor.run == reached.summary.id):
                 makers[link.read.file.version].add(flow.write.actor.run)
+    for deleted, reads in by_deleted_maker(question, reached.parts).items():
+        for read in reads:
+            makers[read.file.version].add(deleted)
     uses = [use for use in lineage.uses(reached) if not use.batch.is_of_folders]
     named = {use.file.sha256 for use in uses if not use.batch.is_written} - {None}
     # A download that a hook has named is listed under that name alone.

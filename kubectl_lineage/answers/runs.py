@@ -161,9 +161,9 @@ def _within(store: Store, runs: Iterable[RunSummary], scope: Scope) -> Iterator[
 
 
 def _on_current_cluster(store: Store, runs: list[RunSummary], scope: Scope) -> list[RunSummary]:
-    if len({run.cluster for run in runs if run.cluster}) < 2 or not (
-        current := scope.cluster or scope.current_cluster()
-    ):
+    if len({run.cluster for run in runs if run.cluster}) < 2:
+        return runs
+    if not (current := scope.cluster or scope.current_cluster()):
         return runs
     is_current = cluster_test(store, current)
     # A cluster that is made anew may get the same address, so only the latest of its runs is meant.

@@ -10,8 +10,9 @@ from pathlib import Path
 from kubectl_lineage.answers.graph.edges import is_marker
 from kubectl_lineage.answers.graph.starts import with_aliases
 from kubectl_lineage.answers.local_files import local_uri, this_machine
+from kubectl_lineage.answers.places import at_or_below, current_versions
 from kubectl_lineage.answers.question import Question
-from kubectl_lineage.answers.targets import NotRecorded, Target, at_or_below, current_versions, distinctive
+from kubectl_lineage.answers.targets import NotRecorded, Target, distinctive
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.selections import ON_HUB, Selection, version_name

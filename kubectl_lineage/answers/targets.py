@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from kubectl_lineage.answers.graph.writes import SECOND
-from kubectl_lineage.answers.local_files import is_paperwork, local_files, local_uri, recorded_as
+from kubectl_lineage.answers.graph.deleted import deleted_maker
+from kubectl_lineage.answers.local_files import is_paperwork, local_files, recorded_as
+from kubectl_lineage.answers.places import current_versions, versions_named
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.answers.runs import (
     ambiguous,
     candidate_line,
-    cluster_test,
     find_run,
     match_runs,
     one_line,
@@ -23,15 +22,11 @@ from kubectl_lineage.answers.runs import (
 )
 from kubectl_lineage.answers.tags.stored import stored_tags, tag_named
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.model import Endpoint, FileUse
+from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.roles import Roles
-from kubectl_lineage.model.selections import ON_HUB
-from kubectl_lineage.store.folders import folder_of
-from kubectl_lineage.store.index import FileIndex
 
 _MOST_HINTS = 10
 _HASH = re.compile(r"(?:sha256:)?([0-9a-f]{4,64})", re.IGNORECASE)
-_AWS = Endpoint("server", "aws")
 
 
 @dataclass(frozen=True)
@@ -93,7 +88,10 @@ class NotRecorded(LineageError):
 class RawData(LineageError):
     def __init__(self, question: Question, target: Target) -> None:
         name = one_line(target.name)
-        if hints := _possible_makers(question, target):
+        if maker := deleted_maker(question, target.current or target.versions):
+            hint = 'Bring it back with "kubectl lineage ingest" or "kubectl lineage attach", or name another target.'
+            super().__init__(f"{name} was made by run {maker}, which was deleted from this store", hint)
+        elif hints := _possible_makers(question, target):
             super().__init__(f"no recorded run lists {name} as an output", "\n".join(hints))
         else:
             super().__init__(f"no recorded run wrote {name}", "It is raw data. Name a run, or a file that a run wrote.")
@@ -114,16 +112,14 @@ def resolve(question: Question, word: str | None, endpoint: str | None = None, s
         return Target(run, run)
     if not word:
         raise LineageError("the target is empty", "Name a file, a folder, a URI, a hash prefix or a run.")
+    if "\0" in word:
+        raise LineageError("the target has a NUL character", "No file or run is named so.")
     if (wanted := tag_named(word)) is not None and not os.path.exists(word):
         return _tagged(question, wanted, several)
     runs = match_runs(question.store, word, question.scope)
     if os.path.exists(word):
-        local = local_files(Path(word))
-        records = {file.uri: recorded_as(question.index, file) for file in local}
-        versions = [version for file in local for version in records[file.uri]]
-        objects = {uri: found for uri, found in records.items() if all(it.etag and not it.sha256 for it in found)}
-        target = Target(word, None, local, versions, True, is_local_folder=os.path.isdir(word), local_objects=objects)
-        if versions or not target.is_local_folder:
+        target = _local(question, word)
+        if target.versions or not target.is_local_folder:
             return target
         # A folder that holds nothing recorded may just share its name with a workload, or with one in a container.
         if not runs and not (word.startswith("/") and _by_name(question, word, endpoint).versions):
@@ -146,6 +142,19 @@ def resolve(question: Question, word: str | None, endpoint: str | None = None, s
     return target
 
 
+def _local(question: Question, path: str) -> Target:
+    local = local_files(Path(path))
+    records = {file.uri: recorded_as(question.index, file) for file in local}
+    return Target(
+        path,
+        local=local,
+        versions=[version for file in local for version in records[file.uri]],
+        by_content=True,
+        is_local_folder=os.path.isdir(path),
+        local_objects={uri: found for uri, found in records.items() if all(it.etag and not it.sha256 for it in found)},
+    )
+
+
 def _tagged(question: Question, wanted: str, several: bool) -> Target:
     """What has the tag as its own."""
     from kubectl_lineage.answers.selecting import joined, target_of
@@ -165,19 +174,6 @@ def resolve_recorded(question: Question, word: str | None, endpoint: str | None 
     return target
 
 
-def current_versions(question: Question, versions: list[FileUse]) -> list[FileUse]:
-    """The last version seen in each place."""
-    by_uri: dict[str, list[FileUse]] = defaultdict(list)
-    for use in versions:
-        by_uri[use.uri].append(use)
-    contested = question.linker.writes.at([uri for uri, uses in by_uri.items() if len(uses) > 1])
-    written = {identity(write.file): write.at for timeline in contested.values() for write in timeline.writes}
-    return [
-        max(uses, key=lambda use: written.get(identity(use)) or (use.modified or 0) - SECOND)
-        for uses in by_uri.values()
-    ]
-
-
 def distinctive(roles: Roles, files: Sequence[FileUse]) -> list[FileUse]:
     """Beside a model, less the tokenizer, settings, requirements and papers that unrelated models share."""
     if not any(roles.of(file) == "model" for file in files):
@@ -186,87 +182,6 @@ def distinctive(roles: Roles, files: Sequence[FileUse]) -> list[FileUse]:
     return [file for file in others if roles.of(file) != "config"]
 
 
-def identity(use: FileUse) -> tuple[object, ...]:
-    return use.uri, use.endpoint, use.sha256, use.size, use.modified, use.etag, use.version_id
-
-
-def at_or_below(index: FileIndex, uri: str) -> list[FileUse]:
-    if uri.endswith("*") and not index.at(uri):
-        return [*index.below(uri[:-1]), *_folders_below(index, uri[:-1])] or _in_folders(index, uri[:-1])
-    if (on_hub := ON_HUB.fullmatch(uri)) and (versions := _in_repository(index, *on_hub.groups(""))):
-        return versions
-    prefix = uri if uri.endswith("/") else f"{uri}/"
-    return index.at(uri) or [*index.below(prefix), *_folders_below(index, prefix)] or _in_folders(index, uri)
-
-
 def _by_name(question: Question, word: str, endpoint: str | None) -> Target:
-    index = question.index
-    if "://" in word:
-        places = {word: at_or_below(index, word) or ([] if ON_HUB.fullmatch(word) else index.below(word))}
-    elif word.startswith("/"):
-        inside = f"{word.rstrip('/')}/"
-        places = {
-            uri: [use for use in at_or_below(index, uri) if f"{use.path}/".startswith(inside)]
-            for uri in index.uris_of(word)
-        }
-    else:
-        places = {}
-        # A local file that has been deleted, or else the end of a name.
-        for use in index.at(local_uri(Path(word))) or index.ending_with(f"/{word.removeprefix('./')}"):
-            places.setdefault(use.uri, []).append(use)
-    places = {uri: within for uri, uses in places.items() if (within := _in_scope(question, uses))}
-    if len(places) > 1:
-        raise ambiguous(word, sorted(places), "Name one by its URI.")
-    place, versions = next(iter(places.items()), (word, []))
-    versions = _on_one_endpoint(word, versions, endpoint)
+    place, versions = versions_named(question, word, endpoint)
     return Target(word, versions=versions, place=place, current=current_versions(question, versions))
-
-
-def _folders_below(index: FileIndex, prefix: str) -> list[FileUse]:
-    uses = (use for written in (False, True) for use in index.folders.below(prefix[:-1], written))
-    return [replace(use.file, used=None) for use in uses if use.file.uri.startswith(prefix)]
-
-
-def _in_folders(index: FileIndex, uri: str) -> list[FileUse]:
-    """A file that is known only as part of rollups, once for each endpoint."""
-    uses = (use for written in (False, True) for use in index.folders.around([uri], written))
-    holders = {use.file.endpoint: use.file for use in uses if folder_of(use).holds(uri)}.values()
-    return [replace(it, uri=uri, path=it.path and it.path + uri[len(it.uri) :], size=None, used=None) for it in holders]
-
-
-def _in_repository(index: FileIndex, repository: str, revision: str, path: str) -> list[FileUse]:
-    """Of any revision that starts so."""
-    files = ((use, use.uri[len(repository) :].partition("/")[2]) for use in index.below(f"{repository}@{revision}"))
-    return [use for use, name in files if f"/{name}/".startswith(f"{path.rstrip('/')}/")]
-
-
-def _in_scope(question: Question, versions: list[FileUse]) -> list[FileUse]:
-    """Only volumes are in a cluster, and only claims in a namespace."""
-    scope = question.scope
-    is_on_cluster = cluster_test(question.store, scope.cluster) if scope.cluster else None
-
-    def is_within(use: FileUse) -> bool:
-        if not (use.endpoint and use.endpoint.cluster):
-            return True
-        if scope.namespace and use.uri.startswith("pvc:") and use.endpoint.part != scope.namespace:
-            return False
-        return not is_on_cluster or is_on_cluster(use.endpoint.cluster)
-
-    return list(filter(is_within, versions)) if scope.namespace or scope.cluster else versions
-
-
-def _on_one_endpoint(word: str, versions: list[FileUse], chosen: str | None) -> list[FileUse]:
-    def endpoint_of(use: FileUse) -> Endpoint | None:
-        if use.is_pod_local:
-            return None
-        return use.endpoint or (None if use.path else _AWS)
-
-    endpoints = sorted({endpoint for use in versions if (endpoint := endpoint_of(use))}, key=str)
-    wanted = [it for it in endpoints if str(it) == chosen] or [it for it in endpoints if (chosen or "") in str(it)]
-    if endpoints and not wanted:
-        raise LineageError(f'"{word}" is not recorded on {chosen}', f"Use one of {', '.join(map(str, endpoints))}.")
-    # A cluster that is made anew at the same address cannot be chosen by its name.
-    if any(not it.matches(wanted[0]) and str(it) != str(wanted[0]) for it in wanted):
-        raise ambiguous(word, [f"{word} on {it}" for it in wanted], "Choose one with --endpoint; a part will do.")
-    accepted = {None, *(it for it in endpoints if any(map(it.matches, wanted)))}
-    return [use for use in versions if endpoint_of(use) in accepted]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,6 @@ from kubectl_lineage.answers.check.violations import Judgement
 from kubectl_lineage.api.result import Result, Row
 from kubectl_lineage.views import labels
 from kubectl_lineage.views.check import judgement_data, judgement_lines, violation_data
-
-Word = str | os.PathLike[str]
-Words = Word | Sequence[Word]
 
 
 class Check(Result):
@@ -37,15 +33,11 @@ class Check(Result):
         return map(violation_data, self._judgement.violations)
 
 
-def policy_from(files: Words, lists: Mapping[str, Words], switches: Mapping[str, bool]) -> Policy:
+def policy_from(files: Sequence[str], lists: Mapping[str, Sequence[str]], switches: Mapping[str, bool]) -> Policy:
     rules = []
-    for path in _words(files):
-        from kubectl_lineage.answers.check.policy_file import read_policy
+    for path in files:
+        from kubectl_lineage.answers.check.policy_file import read_policy  # YAML is slow to import.
 
         rules += read_policy(Path(path))
-    rules += [Rule(name, word) for name, given in lists.items() for word in _words(given)]
+    rules += [Rule(name, word) for name, given in lists.items() for word in given]
     return Policy([*rules, *(Rule(name) for name, is_on in switches.items() if is_on)])
-
-
-def _words(given: Words) -> list[str]:
-    return [os.fspath(given)] if isinstance(given, str | os.PathLike) else [os.fspath(it) for it in given]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -195,8 +196,9 @@ class LineageStore(StoreAccess):
         lists = {"not-from": not_from, "not-read": not_read, "not-tagged": not_tagged, "only-from": only_from}
         lists |= {"allow-image": allow_image, "accept-gap": accept_gap}
         switches = {"clean-code": clean_code, "pushed-code": pushed_code, "hashed-inputs": hashed_inputs}
-        rules = policy_from(policy, lists, switches)
-        staleness = [each.reason for each in self._catch_up(Store.open(self.folder, create=False), _CHECK_PATIENCE)]
+        rules = policy_from(_several(policy), {name: _several(given) for name, given in lists.items()}, switches)
+        with closing(Store.open(self.folder, create=False)) as store:
+            staleness = [each.reason for each in self._catch_up(store, _CHECK_PATIENCE)]
         with self.question(namespace) as question:
             found = resolve(question, os.fspath(target), endpoint, several=True)
             return Check(judge(question, found, rules, staleness, Repository()))
@@ -211,7 +213,7 @@ class LineageStore(StoreAccess):
         endpoint: str | None = None,
     ) -> TagChanges:
         """Puts tags, each KEY or KEY=VALUE, on the target, takes others off, and sends that to the store's remotes."""
-        from kubectl_lineage.answers.tags.changing import plan_changes
+        from kubectl_lineage.answers.tags.changing import plan_changes, save_changes
         from kubectl_lineage.api.tags import TagChanges
         from kubectl_lineage.recording.git import author
 
@@ -219,15 +221,12 @@ class LineageStore(StoreAccess):
             raise LineageError("no tag is given", "Name some, or list the target's with tags().")
         with self.question(namespace) as question:
             plan = plan_changes(question, os.fspath(target), tags, _several(remove), reason, author(), endpoint)
-        store, changes = Store.open(self.folder), []
-        with store.transaction():
-            for change in plan.changes:
-                at = store.events.add(change.event).at if change.event else change.tag.at
-                changes.append(change._replace(tag=change.tag._replace(at=at)))
         for warning in plan.warnings:
             self._warn(warning)
-        for trouble in send_now(store):
-            self._warn(f"the team may get this only with a later sync: {trouble}")
+        with closing(Store.open(self.folder)) as store:
+            changes = save_changes(store, plan.changes)
+            for trouble in send_now(store):
+                self._warn(f"the team may get this only with a later sync: {trouble}")
         return TagChanges(changes)
 
     def tags(self, target: Name | None = None, *, namespace: str | None = None, endpoint: str | None = None) -> Tags:
@@ -254,8 +253,8 @@ def _word(target: Name | None) -> str | None:
     return None if target is None else os.fspath(target)
 
 
-def _several(given: str | Sequence[str]) -> Sequence[str]:
-    return [given] if isinstance(given, str) else given
+def _several(given: Name | Sequence[Name]) -> list[str]:
+    return [os.fspath(given)] if isinstance(given, str | os.PathLike) else [os.fspath(each) for each in given]
 
 
 def _role(word: str) -> Role:

@@ -89,7 +89,7 @@ def _restore_file(file: FileUse, snapshot: str | None, folder: Path, name: str, 
         return RestoredFile(name, "lost")
     if exact_content(file.sha256, None, _contents([path])) is not None:
         return RestoredFile(name, "committed")
-    content = exact_content(file.sha256, snapshot, _contents([path, *others])) if file.size else b""
+    content = b"" if file.size == 0 else exact_content(file.sha256, snapshot, _contents([path, *others]))
     if content is not None:
         _write(path, content)
         return RestoredFile(name, "restored")

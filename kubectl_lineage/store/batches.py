@@ -49,6 +49,8 @@ class StoredBatch(Batch):
         return self._or_own(unpack_times(self._times)[position])
 
     def uses(self, positions: Collection[int]) -> list[Use]:
+        if not positions:
+            return []
         if len(positions) == self.files:
             entries = self._db.fetch(f"{_ENTRIES} ORDER BY position", [self._digest])
         else:

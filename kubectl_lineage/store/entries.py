@@ -58,6 +58,12 @@ class Entries:
         suspects = json.dumps([position for position, _ in self._suspects(listing)])
         return frozenset(position for (position,) in self._db.execute(query, (listing, suspects)))
 
+    def perhaps_orphaned(self, listing: int) -> frozenset[int]:
+        """The positions whose content a deleted run may have made."""
+        is_noted = "EXISTS (SELECT 1 FROM orphans WHERE content IN (+v.sha256, +v.etag))"
+        found = self._db.execute(f"SELECT position {IN_LISTING} AND {is_noted}", [listing])
+        return frozenset(position for (position,) in found)
+
     def _find_suspects(self, listing: int) -> list[tuple[int, bool]]:
         """The positions that were written or have a twin. Looking up hashes is most of a walk, so it is done once."""
         is_written = f"CASE WHEN {_NAME_IS_WRITTEN} THEN 1 WHEN {HAS_TWIN} THEN {_CONTENT_IS_WRITTEN} END"

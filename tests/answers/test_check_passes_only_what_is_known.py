@@ -87,6 +87,11 @@ def test_deleting_an_ancestor_clears_no_model_and_keeps_only_what_others_read(hi
     history.store.delete_runs([upload, answers.show("job/prepare").to_dict()["id"]])
     assert faults(answers.check(pipeline, not_from=RAW.uri)) == ["complete:AncestorDeleted"]
     assert [(it["uri"], it["files"]) for it in answers.check(tune)] == [(uploaded.uri, 1)]
+    trace = answers.trace(pipeline)
+    assert not trace.complete and [gap["reason"] for gap in trace.to_dict()["gaps"]] == ["AncestorDeleted"]
+    assert not answers.trace(CLEAN.uri).complete
+    with pytest.raises(LineageError, match="which was deleted"):
+        answers.reproduce(CLEAN.uri)
     assert not history.store.orphans.maker_of(unread)
     history.store.delete_runs([run.id for run in history.store.catalog.all()])
     assert not history.store.orphans

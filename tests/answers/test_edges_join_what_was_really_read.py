@@ -23,8 +23,8 @@ def test_resuming_in_place_is_a_chain(history):
     third = history.add("train", [file("/data/ckpt", "2")], [file("/data/ckpt", "3")])
     assert history.edges("pvc://data/ckpt") == {(first, second, "hash"), (second, third, "hash")}
     assert history.traced(history.download("old", "2")) == {first, second}
-    assert history.traced("pvc://data/ckpt", "--depth", 2) == {second, third}
-    assert history.traced(first, "--down") == {first, second, third}
+    assert history.traced("pvc://data/ckpt", depth=2) == {second, third}
+    assert history.traced(first, down=True) == {first, second, third}
 
 
 def test_a_copier_hides_no_maker_and_adds_no_ancestors(history):
@@ -36,7 +36,7 @@ def test_a_copier_hides_no_maker_and_adds_no_ancestors(history):
     serve = history.add("serve", [file("/data/b/model", "model")], [])
     assert history.traced(serve) == {serve, backup, train}
     assert history.traced(history.download("m", "model")) == {backup, train}
-    assert history.traced("pvc://data/raw", "--down") == {train, backup, serve}
+    assert history.traced("pvc://data/raw", down=True) == {train, backup, serve}
     assert "job/train" in history.plugin("trace", "m").stdout.splitlines()[1]
 
 
@@ -58,7 +58,7 @@ def test_markers_and_empty_files_relate_nothing_unless_read_in_place(history):
     waiter = history.add("waiter", [tiny("/data/a/_SUCCESS")], [])
     assert history.traced(stranger) == {stranger}
     assert history.edges(waiter) == {(first, waiter, "hash")}
-    assert history.traced("pvc://data/a/_SUCCESS", "--down") == {waiter}
+    assert history.traced("pvc://data/a/_SUCCESS", down=True) == {waiter}
     assert history.traced("pvc://data/empty") == {first}
 
 
@@ -73,7 +73,7 @@ def test_objects_join_by_version_or_etag_on_one_endpoint(history):
     assert history.edges(reader) == {(by_tag, reader, "etag"), (by_version, reader, "version")}
     error = history.plugin("trace", uri, code=1).stderr
     assert "http://minio:9000" in error and "http://other:9000" in error
-    assert history.traced(uri, "--endpoint", "minio") == {by_tag}
+    assert history.traced(uri, endpoint="minio") == {by_tag}
 
 
 def test_an_object_read_through_a_mount_joins_its_upload(history):
@@ -91,9 +91,9 @@ def test_a_file_without_a_hash_joins_by_uri_size_and_time(history):
     same = history.add("train", [file("/data/big", None, modified=moment(150))], [])
     touched = history.add("train", [file("/data/big", None, modified=moment(151))], [])
     resized = history.add("train", [file("/data/big", None, modified=moment(150), size=1)], [])
-    assert history.edges(writer, "--down") == {(writer, same, "uri-size-time"), (writer, resized, "time")}
+    assert history.edges(writer, down=True) == {(writer, same, "uri-size-time"), (writer, resized, "time")}
     assert history.edges(touched) == set()
-    assert history.traced(history.download("big", "big"), "--down") == {same}
+    assert history.traced(history.download("big", "big"), down=True) == {same}
     assert "by URI, size and time" in history.plugin("trace", same).stdout
 
 
@@ -102,7 +102,7 @@ def test_a_downloaded_object_is_found_through_whoever_hashed_it(history):
     download = history.add("get", [s3_object("s3://bucket/model", "tag", sha256=digest(content("model")))], [])
     stream = history.add("stream", [s3_object("s3://bucket/model", "tag")], [])
     assert history.traced(history.download("model.pt", "model")) == {upload}
-    assert history.traced("model.pt", "--down") == {download, stream}
+    assert history.traced("model.pt", down=True) == {download, stream}
 
 
 def test_a_rotated_checkpoint_owes_nothing_to_what_was_read_after_it(history):
@@ -192,7 +192,7 @@ def test_a_version_that_was_missed_joins_the_task_that_was_rewriting_the_file(hi
     train = history.add("train", reads, [file("/data/last.ckpt", "final", modified=moment(350))])
     evaluate = history.add("evaluate", [file("/data/last.ckpt", "missed", at=321, modified=moment(320))], start=315)
     assert history.edges(evaluate) == {(train, evaluate, "time"), (early, train, "hash")}
-    assert evaluate in history.traced(early, "--down") and evaluate not in history.traced(late, "--down")
+    assert evaluate in history.traced(early, down=True) and evaluate not in history.traced(late, down=True)
     assert "by time alone" in history.plugin("trace", evaluate).stdout
 
 
@@ -201,9 +201,9 @@ def test_bookkeeping_links_nothing_but_what_a_tracker_keeps_does(history):
     own = ["mlruns/0/meta.yaml", "wandb/latest-run/files/config.yaml", "train.log", "hub/.locks/a.lock", "mlflow.db"]
     first = history.add("first", [], [file(f"/data/{name}", name) for name in kept + own])
     readers = {name: history.add("next", [file(f"/data/{name}", name)]) for name in kept + own}
-    assert history.traced(first, "--down") == {first, *map(readers.get, kept)}
+    assert history.traced(first, down=True) == {first, *map(readers.get, kept)}
     assert history.traced("pvc://data/train.log") == {first}
-    assert readers["train.log"] in history.traced(first, "--down", "--role", "*.log=data")
+    assert readers["train.log"] in history.plugin("trace", first, "--down", "--role", "*.log=data").stdout
 
 
 def test_a_download_passes_an_ancestry_on_and_starts_none(history):
@@ -212,8 +212,8 @@ def test_a_download_passes_an_ancestry_on_and_starts_none(history):
     tune = history.add("tune", [file("/data/more", "more")], [*fetched, file("/data/tuned", "tuned")])
     serve = history.add("serve", [file("/data/cache/model", "model"), file("/data/by-hand", "hub")])
     assert history.edges("pvc://data/tuned") == {(train, tune, "hash")}
-    assert history.traced("pvc://data/raw", "--down") == {train, tune, serve}
-    assert history.traced("pvc://data/more", "--down") == {tune}
+    assert history.traced("pvc://data/raw", down=True) == {train, tune, serve}
+    assert history.traced("pvc://data/more", down=True) == {tune}
 
 
 def test_no_run_made_a_file_that_was_there_before_it_began(history):
@@ -222,7 +222,7 @@ def test_no_run_made_a_file_that_was_there_before_it_began(history):
 
     bystander = history.add("bystander", [], [file("/data/copy.csv", "rows")])
     before, after = reader(90), reader(160)
-    assert history.traced(bystander, "--down") == {bystander, after} and history.traced(before) == {before}
+    assert history.traced(bystander, down=True) == {bystander, after} and history.traced(before) == {before}
 
 
 def test_two_runs_that_wrote_one_file_at_once_are_both_named(history):

@@ -116,6 +116,7 @@ def test_a_word_that_may_have_changed_its_option_is_a_difference(program, a, b):
         ("t --config-name x lr=1 seed=1", "t seed=1 --config-name x lr=2", ["lr"]),
         ("torchrun --nnodes 2 --standalone t.py", "torchrun --standalone --nnodes 2 t.py", []),
         ("python -u a.py", "python -u b.py", ["command"]),
+        ("python a.py in.csv /slow", "python a.py in.csv /fast", ["argument 2"]),
         ("python -u t.py", "python t.py -u", ["-u", "-u"]),
     ],
 )

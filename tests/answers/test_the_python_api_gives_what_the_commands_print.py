@@ -78,7 +78,7 @@ def test_a_recall_lists_just_the_affected_models(store, history):
 
 def test_what_is_excluded_is_not_followed_and_the_answer_says_so(store, history):
     for pattern in ("clean.*", "pvc://data/clean.csv", "/data/clean*", "data"):
-        assert len(history.traced("model.pt", "--exclude", pattern)) == 1
+        assert len(history.traced("model.pt", exclude=pattern)) == 1
     assert "Excluded, and not followed: *.csv" in history.plugin("trace", "model.pt", "--exclude=*.csv").stdout
 
 

@@ -91,7 +91,7 @@ def test_a_vast_prefix_leads_to_all_that_used_any_of_it(history):
     readers = {history.add("train", part, []) for part in (images[2000:], [file("/data/a", "a"), images[777]])}
     history.add("other", [file("/data/images.txt", "list")], [])
     assert history.traced("pvc://data/images") == {prepare, *fixes}
-    assert history.traced("/data/images", "--down") == readers
+    assert history.traced("/data/images", down=True) == readers
     assert "20,004 files" in history.plugin("trace", "pvc://data/images/", "--down").stdout
 
 

@@ -36,7 +36,7 @@ def test_a_context_picks_the_runs_and_volumes_of_its_cluster(history):
     lineage = history.plugin
     assert lineage.json("show", "job/train", "--context", "production")["id"] == production
     assert lineage.json("show", "job/train")["id"] == lineage.json("--context=staging", "show")["id"] == staging
-    assert history.traced("pvc://data/model", "--context=staging") == {staging}
+    assert history.plugin("trace", "pvc://data/model", "--context=staging", "-oname").stdout == f"run/{staging}\n"
     assert "not found on other.test" in lineage("show", "job/train", "--context=empty", code=1).stderr
     assert "does not exist" in lineage("delete", "--all", "--context=stagign", code=1).stderr
     lineage("delete", "--all", "--context=staging")
@@ -61,7 +61,7 @@ def test_a_claim_is_the_same_when_its_clusters_address_changes_and_not_behind_an
     moved, released = Cluster("new-address.test", PRODUCTION.id), Cluster("rancher.test")
     prepare = history.add("prepare", [], [unhashed(PRODUCTION)], run={"cluster": PRODUCTION})
     readers = {it: history.add("train", [unhashed(it)], run={"cluster": it}) for it in (STAGING, released, moved)}
-    assert history.traced(prepare, "--down") == {prepare, readers[moved], readers[released]}
+    assert history.traced(prepare, down=True) == {prepare, readers[moved], readers[released]}
     assert history.plugin.json("show", "job/train", "--context=production")["id"] == readers[moved]
 
 

@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import replace
 
+from kubectl_lineage import open_store
 from kubectl_lineage.model import Hardware
 from kubectl_lineage.store import Store
 from tests.support import records
@@ -58,9 +59,13 @@ class History:
         path.write_text(content(word))
         return name
 
-    def traced(self, *arguments):
+    def traced(self, target, **options):
         """The IDs of the runs in a trace."""
-        return {item["id"] for item in self.plugin.json("trace", *arguments)["items"]}
+        return set(self._trace(target, options).run_ids)
 
-    def edges(self, *arguments):
-        return {(edge["from"], edge["to"], edge["by"]) for edge in self.plugin.json("trace", *arguments)["edges"]}
+    def edges(self, target, **options):
+        return {(edge["from"], edge["to"], edge["by"]) for edge in self._trace(target, options).edges()}
+
+    def _trace(self, target, options):
+        local = self.plugin.cwd / target
+        return open_store(self.plugin.store).trace(local if local.exists() else target, **options)

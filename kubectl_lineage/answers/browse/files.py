@@ -11,9 +11,10 @@ from typing import NamedTuple
 from kubectl_lineage.answers.graph import starts
 from kubectl_lineage.answers.graph.doubts import doubts_downstream, doubts_of_makers
 from kubectl_lineage.answers.graph.lineage import Lineage, trace_up, with_tags
+from kubectl_lineage.answers.places import current_versions
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.answers.tags.stored import stored_tags
-from kubectl_lineage.answers.targets import Target, current_versions, resolve_recorded
+from kubectl_lineage.answers.targets import Target, resolve_recorded
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.batches import Part, parts_of

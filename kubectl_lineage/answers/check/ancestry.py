@@ -14,7 +14,7 @@ from kubectl_lineage.answers.graph.lineage import arrivals_by
 from kubectl_lineage.answers.graph.walk import CLOCK_SKEW, Arrival, WalkUp
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.model import FileUse, Run, Task
-from kubectl_lineage.model.batches import Batch, Key, Part, Positions, Use, distinct_uses, parts_of
+from kubectl_lineage.model.batches import Batch, Key, Part, Use, distinct_uses, parts_of
 from kubectl_lineage.store.entries import Entry
 
 
@@ -57,32 +57,28 @@ class Ancestry:
 
     def reads(self, run: str) -> list[Part]:
         """Of the ranks that read the same files, the first."""
-        return list({part.content: part for part in reversed(self.visits[run].parts)}.values())[::-1]
+        first: dict[object, Part] = {}
+        for part in self.visits[run].parts:
+            first.setdefault(part.content, part)
+        return list(first.values())
 
     def flows_into(self, run: str) -> list[Flow]:
         """Also those that the walk did not follow."""
         return [flow for part in self.visits[run].parts for flow in self.question.flows.into(part)]
 
     def unmade(self, run: str) -> list[Part]:
-        """The reads for which no writer is proven. That a task was writing there just then proves nothing."""
-        made: dict[Batch, Positions] = defaultdict(frozenset)
-        for flow in self.flows_into(run):
-            if flow.by != "time" and not flow.read.is_of_folders:
-                made[flow.read] |= flow.reads.positions
-        parts = (Part(batch, positions - made[batch]) for batch, positions in self.visits[run].parts)
-        return list({part.content: part for part in parts if part.positions}.values())
+        return self.question.flows.unmade(self.visits[run].parts)
 
     def entries(
         self, parts: Sequence[Part], test: Callable[[Entry], object] | None = None
     ) -> list[tuple[Batch, Entry]]:
         """The listed files among these that pass a test, in a form that is much quicker to get than their uses."""
-        return [
-            (batch, entry)
-            for batch, positions in parts
-            if not batch.is_of_folders
-            for entry in filter(test, self.question.index.entries.of(batch.listing))
-            if entry.position in positions
-        ]
+        found: list[tuple[Batch, Entry]] = []
+        for batch, positions in parts:
+            if not batch.is_of_folders:
+                passing = filter(test, self.question.index.entries.of(batch.listing))
+                found += [(batch, entry) for entry in passing if entry.position in positions]
+        return found
 
     def uses(self, parts: Sequence[Part], test: Callable[[Entry], object]) -> list[Use]:
         keys = ((batch, entry.position) for batch, entry in self.entries(parts, test))

@@ -16,6 +16,7 @@ from kubectl_lineage.answers.question import Question
 from kubectl_lineage.answers.selecting import place_named, selection_of
 from kubectl_lineage.answers.tags.stored import stored_tags, tag_named
 from kubectl_lineage.answers.targets import Target, distinctive, resolve
+from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.batches import Key
 from kubectl_lineage.model.selections import Selection
 from kubectl_lineage.model.tags import Tag
@@ -68,7 +69,7 @@ def banned_sources(ancestry: Ancestry, target: Target, bans: Sequence[Ban]) -> I
     yield from _in_target(ancestry.question, target, finder, [ban for ban in bans if ban.rule.name != "not-read"])
     of_runs = {selection.run: selection for selection in by_selection if selection.run}
     for run in ancestry.visits:
-        for ban in by_selection[of_runs[run]] if run in of_runs else ():
+        for ban in (ban for ban in bans if ban.selection.run == run):
             message = f"the run is tagged {ban.tag}" if ban.tag else "it comes from that run"
             yield ancestry.violation(ban.rule, run, message)._replace(tag=ban.tag)
         reads: dict[Selection, list[Key]] = defaultdict(list)
@@ -80,11 +81,24 @@ def banned_sources(ancestry: Ancestry, target: Target, bans: Sequence[Ban]) -> I
             writer = flow.write.actor.run
             if writer in of_runs and writer not in ancestry.visits:
                 reads[of_runs[writer]] += keys_of([flow.reads])
-            for selection, found in finder.within(flow.writes).items() if flow.by not in ("hash", "folder") else ():
+            if flow.by in ("hash", "folder"):
+                continue
+            for selection, found in finder.within(flow.writes).items():
                 reads[selection] += [(flow.read, pair.read) for pair in flow.pairs if pair.write in found.positions]
         for selection, keys in reads.items():
             for ban in by_selection[selection]:
-                yield ancestry.read_violation(ban.rule, keys, f"a run read from {ban.what}")._replace(tag=ban.tag)
+                violation = ancestry.read_violation(ban.rule, keys, "")
+                yield violation._replace(message=_read_message(ban, violation.file), tag=ban.tag)
+
+
+def _read_message(ban: Ban, read: FileUse | None) -> str:
+    """A ban on content has the name that it was given by, where no run need have read it."""
+    if not read or ban.selection.run or ban.selection.has_name(read.uri):
+        return f"a run read from {ban.what}"
+    name = read.uri.removeprefix("file://")
+    if ban.tag:
+        return f"a run read {name}, which is tagged {ban.tag}"
+    return f"a run read {name}, which matches {ban.what}"
 
 
 def _in_target(question: Question, target: Target, finder: Finder, bans: Sequence[Ban]) -> Iterator[Violation]:

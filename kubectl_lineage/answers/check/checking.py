@@ -50,8 +50,13 @@ def judge(
         found += unseen_sources(trainings)
     found += _software(whole, policy, repository)
 
-    accepted = [it for it in found if it.gap and policy.accepts(it.gap, it.message)]
-    violations = [it for it in found if not (it.gap and policy.accepts(it.gap, it.message))]
+    accepted: list[Violation] = []
+    violations: list[Violation] = []
+    for violation in found:
+        if violation.gap and policy.accepts(violation.gap, violation.message):
+            accepted.append(violation)
+        else:
+            violations.append(violation)
     rules = [FRESH, MADE, runs.SUCCEEDED, runs.COMPLETE, *policy.rules]
     return Judgement(target.name, rules, [whole.runs[run] for run in whole.visits], violations, accepted, notes)
 
@@ -68,11 +73,11 @@ def _bans(ancestry: Ancestry, target: Target, bans: Sequence[Ban], follows_desce
 
 def _software(ancestry: Ancestry, policy: Policy, repository: code.Repository) -> Iterator[Violation]:
     # A pushed commit says nothing of code that is not in it.
-    for rule in policy.named("clean-code", "pushed-code")[:1]:
-        yield from code.unclean_code(ancestry, rule, repository)
-    for rule in policy.named("pushed-code")[:1]:
-        yield from code.unpushed_code(ancestry, rule, repository)
+    if rules := policy.named("clean-code", "pushed-code"):
+        yield from code.unclean_code(ancestry, rules[0], repository)
+    if rules := policy.named("pushed-code"):
+        yield from code.unpushed_code(ancestry, rules[0], repository)
     if images := policy.named("allow-image"):
         yield from runs.foreign_images(ancestry, images)
-    for rule in policy.named("hashed-inputs")[:1]:
-        yield from runs.unhashed_inputs(ancestry, rule)
+    if rules := policy.named("hashed-inputs"):
+        yield from runs.unhashed_inputs(ancestry, rules[0])

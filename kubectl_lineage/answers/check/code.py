@@ -54,7 +54,8 @@ def unpushed_code(ancestry: Ancestry, rule: Rule, repository: Repository) -> Ite
 
 def _strange_files(ancestry: Ancestry, rule: Rule, run: str, repository: Repository) -> Iterator[Violation]:
     """A clean tree on the submitter's machine says nothing of the code on a volume, or in a pod's own checkout."""
-    record, found = ancestry.record(run), dict[tuple[str, str | None], list[Key]]()
+    record = ancestry.record(run)
+    found: dict[tuple[str, str | None], list[Key]] = {}
     for use in ancestry.uses(ancestry.unmade(run), lambda entry: entry.size and entry.uri.lower().endswith(_SOURCES)):
         if ancestry.question.roles.of(use.file) == "code" and (problem := _problem(record, use.file, repository)):
             found.setdefault(problem, []).append(use.key)

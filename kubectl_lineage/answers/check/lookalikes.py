@@ -61,8 +61,10 @@ class _Twins:
     ) -> None:
         question = ancestry.question
         self._files: dict[tuple[Selection, int | None], list[FileUse]] = defaultdict(list)
+        if not reads:
+            return
         written = set()
-        for file, is_written in question.index.entries.of_sizes({use.file.size or 0 for use in reads}) if reads else ():
+        for file, is_written in question.index.entries.of_sizes({use.file.size or 0 for use in reads}):
             for selection in (selection for selection in selections if selection.covers(file)):
                 self._files[selection, file.size].append(file)
             if is_written and follows_descent:
@@ -99,8 +101,8 @@ def _in_rollups(ancestry: Ancestry, ban: Ban) -> Iterator[Violation]:
     selection = ban.selection
     is_a_file = bool(selection.place and ancestry.question.index.at(selection.place))
     is_content = is_a_file or bool(selection.hashes or selection.unhashed)
-    for run in ancestry.visits if is_content else ():
-        if folders := keys_of([part for part in ancestry.reads(run) if part.batch.is_of_folders]):
+    for run in ancestry.visits:
+        if is_content and (folders := keys_of([part for part in ancestry.reads(run) if part.batch.is_of_folders])):
             message = f"rolled-up inputs have no hashes of their own, and may hold a copy of {ban.what}"
             yield ancestry.read_violation(ban.rule, folders, message, "RolledUp")._replace(tag=ban.tag)
     for uri, run in unlisted_reads(ancestry):

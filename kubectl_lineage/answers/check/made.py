@@ -58,8 +58,9 @@ def unmade_files(ancestry: Ancestry, target: Target) -> Iterator[Violation]:
 
 def unrecorded_members(question: Question, target: Target) -> Iterator[Violation]:
     """A tag stands for what the store holds of it, and the rest must not pass unseen."""
-    wanted = tag_named(target.name) if target.is_recorded and not target.local else None
-    for source in dict.fromkeys(tag.on for tag in stored_tags(question.store, wanted)) if wanted else ():
+    if target.local or not target.is_recorded or not (wanted := tag_named(target.name)):
+        return
+    for source in dict.fromkeys(tag.on for tag in stored_tags(question.store, wanted)):
         held = target_of(question, source)
         if not held.is_recorded or source.hashes - {use.sha256 for use in held.versions}:
             yield Violation(MADE, f"{source.name} has that tag, and no record holds all of it")
@@ -89,11 +90,10 @@ def _is_proof(write: Use, file: FileUse, target: Target) -> bool:
 def _why_not(question: Question, target: Target, file: FileUse, is_near: bool) -> tuple[str, bool]:
     if is_near:
         return "a run wrote there, but no hash proves that it wrote these bytes", True
-    if any(it.may_hold(file.uri) for it in question.index.vaguely_written) or question.index.folders.around(
-        [file.uri], written=True
-    ):
+    index = question.index
+    if any(it.may_hold(file.uri) for it in index.vaguely_written) or index.folders.around([file.uri], written=True):
         return "it may be among a run's rolled-up outputs, which have no hashes of their own", True
-    if target.local and not question.index.with_hash(file.sha256 or ""):
+    if target.local and not index.with_hash(file.sha256 or ""):
         return "no record holds these bytes: they were changed, or their run is not in this store", False
     return "no recorded run wrote it", False
 

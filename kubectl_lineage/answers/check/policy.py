@@ -52,6 +52,8 @@ class Policy:
 def _validate(rule: Rule) -> None:
     if rule.name in LISTS and not rule.value.strip():
         raise LineageError("the value is empty", "Give one, or leave the rule out. Is a variable unset?")
+    if "\0" in rule.value:
+        raise LineageError("the value has a NUL character", "Is the policy saved as UTF-8?")
     if rule.name == "not-tagged":
         valid_tag(tag_named(rule.value) or rule.value)
     if rule.name == "accept-gap" and not re.fullmatch(r"[A-Z][A-Za-z0-9]*(:.+)?", rule.value):

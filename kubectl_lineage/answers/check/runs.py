@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import chain
@@ -10,11 +9,12 @@ from itertools import chain
 from kubectl_lineage.answers.check.ancestry import Ancestry
 from kubectl_lineage.answers.check.policy import Rule
 from kubectl_lineage.answers.check.violations import Violation
+from kubectl_lineage.answers.graph.deleted import by_deleted_maker, gap_for_deleted
 from kubectl_lineage.answers.graph.doubts import doubts_of_makers
 from kubectl_lineage.answers.graph.makers import originals
 from kubectl_lineage.answers.targets import Target
 from kubectl_lineage.model import FileUse, Gap, Task
-from kubectl_lineage.model.batches import Key, Part, Use
+from kubectl_lineage.model.batches import Part, Use
 from kubectl_lineage.store.folders import folder_of
 from pod_shim.redaction import UNHASHED_CREDENTIALS
 
@@ -28,7 +28,8 @@ def unsuccessful(ancestry: Ancestry, writes: Sequence[Use]) -> Iterator[Violatio
     for run in ancestry.visits:
         if (summary := ancestry.runs[run]).status != "Succeeded":
             has_failed = summary.status == "Failed"
-            message = f"{summary.reference} {run} {'failed' if has_failed else f'has the status {summary.status}'}"
+            outcome = "failed" if has_failed else f"has the status {summary.status}"
+            message = f"{summary.reference} {run} {outcome}"
             gap = "EarlierRunFailed" if has_failed and not _made_the_target(ancestry, run, writes) else None
             yield ancestry.violation(SUCCEEDED, run, message, gap)._replace(is_unknown=not has_failed)
 
@@ -78,15 +79,10 @@ def _hidden_ancestors(ancestry: Ancestry, target: Target) -> Iterator[Violation]
 
 
 def _deleted_ancestors(ancestry: Ancestry) -> Iterator[Violation]:
-    orphans = ancestry.question.store.orphans
-    for run in ancestry.visits if orphans else ():
-        reads: dict[str | None, list[Key]] = defaultdict(list)
-        for use in ancestry.uses(ancestry.unmade(run), lambda entry: entry.size):
-            if ancestry.question.linker.carries_descent(use.file):
-                reads[orphans.maker_of(use.file)].append(use.key)
-        for maker in filter(None, reads):
-            message = f"an input was made by run {maker}, which was deleted from this store"
-            yield ancestry.read_violation(COMPLETE, reads[maker], message, "AncestorDeleted")
+    for visit in ancestry.visits.values():
+        for maker, reads in by_deleted_maker(ancestry.question, visit.parts).items():
+            gap = gap_for_deleted(maker)
+            yield ancestry.read_violation(COMPLETE, [use.key for use in reads], gap.message, gap.reason)
 
 
 def unlisted_reads(ancestry: Ancestry) -> list[tuple[str, str]]:

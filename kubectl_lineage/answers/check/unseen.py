@@ -24,9 +24,8 @@ def unseen_sources(ancestry: Ancestry) -> Iterator[Violation]:
         unexplained = (it for task in tasks for it in task.connections or () if it.unexplained_received or it.uncounted)
         for peer in dict.fromkeys(connection.peer for connection in unexplained):
             if not any(f" {peer} " in message for message in told):
-                yield ancestry.violation(
-                    SOURCES, run, f"what came from {peer} is not recorded", "UnexplainedConnection"
-                )
+                message = f"what came from {peer} is not recorded"
+                yield ancestry.violation(SOURCES, run, message, "UnexplainedConnection")
         links = ancestry.question.linker.writes_seen_by(logs_read(ancestry, run))
         if logs := [link for link in links if link.write.actor.run != run]:
             message = f"it read a log of run {logs[0].write.actor.run}, and logs link no runs: give it a --role"

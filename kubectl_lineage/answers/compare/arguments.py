@@ -25,7 +25,7 @@ _SEPARATORS = set(";&|\n")
 
 
 class Aligned(NamedTuple):
-    name: str  # An option, or "command" for words that stand alone.
+    name: str  # An option, "argument 2" for a word that stands alone, or "command" for the program and its text.
     a: Words | None  # None where it is not given.
     b: Words | None
 
@@ -71,9 +71,11 @@ def names_a_peer(option: str) -> bool:
 def _aligned_command(a: Words, b: Words) -> Iterator[Aligned]:
     """The options before a script are its launcher's."""
     a_script, b_script = _script_position(a), _script_position(b)
-    parts = [(a[:a_script], b[:b_script]), (a[a_script:], b[b_script:])] if a_script and b_script else [(a, b)]
-    for one, other in parts:
-        yield from _align(_parse_beside(one, other), _parse_beside(other, one))
+    if a_script and b_script:
+        yield from _align(a[:a_script], b[:b_script], has_arguments=False)
+        a, b = a[a_script:], b[b_script:]
+    has_text = any("\n" in word for word in (*a, *b))
+    yield from _align(a, b, has_arguments=not has_text and bool(a_script) == bool(b_script))
 
 
 def _script_position(command: Words) -> int:
@@ -84,14 +86,17 @@ def _script_position(command: Words) -> int:
     return position
 
 
-def _align(a: _Parsed, b: _Parsed) -> Iterator[Aligned]:
+def _align(one: Words, other: Words, has_arguments: bool) -> Iterator[Aligned]:
+    """With `has_arguments`, the words that stand alone are a program and its arguments."""
+    a, b = _parse_beside(one, other), _parse_beside(other, one)
     short_names = {name: name.split()[-1] for name in {**a.options, **b.options}}
     uses = Counter(short_names.values())
     for name, short in short_names.items():
         yield Aligned(short if uses[short] == 1 else name, _values(a, name), _values(b, name))
     for operation, a_from, a_to, b_from, b_to in SequenceMatcher(None, a.others, b.others, False).get_opcodes():
         if operation != "equal":
-            yield Aligned("command", a.others[a_from:a_to] or None, b.others[b_from:b_to] or None)
+            name = f"argument {a_from}" if has_arguments and a_from and b_from else "command"
+            yield Aligned(name, a.others[a_from:a_to] or None, b.others[b_from:b_to] or None)
             continue
         for word in (word for word in a.others[a_from:a_to] if MASK in word):
             yield Aligned(word.partition(MASK)[0][-30:].strip(" =:") or "command", [word], [word])

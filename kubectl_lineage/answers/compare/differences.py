@@ -53,7 +53,8 @@ def between(first: Sources, second: Sources, roles: Roles) -> list[Difference]:
     found += between_values("settings", "failed attempts", _failed_attempts(a), _failed_attempts(b), minor=True)
     groups_a, groups_b = _groups(a), _groups(b)
     if len(groups_a) == len(groups_b) == 1:
-        groups_a, groups_b = ({"": groups.popitem()[1]} for groups in (groups_a, groups_b))
+        (tasks_a,), (tasks_b,) = groups_a.values(), groups_b.values()
+        groups_a, groups_b = {"": tasks_a}, {"": tasks_b}  # They are compared whatever they are called.
     for role in groups_a | groups_b:
         tasks_a, tasks_b = groups_a.get(role, []), groups_b.get(role, [])
         prefix = f"{role}: " if role else ""
@@ -110,7 +111,7 @@ def _ranks(run: Run) -> str:
 def _failed_attempts(run: Run) -> str:
     """That were tried again. A resumed training seldom ends with the same bytes."""
     last = {task.id for tasks in _groups(run).values() for task in tasks}
-    return str(sum(bool(task.exit_code) for task in run.tasks if task.id not in last))
+    return str(len([task for task in run.tasks if task.exit_code and task.id not in last]))
 
 
 def _arguments(prefix: str, a: Task, b: Task, sides: tuple[_Side, _Side]) -> Iterator[Difference]:
@@ -162,7 +163,9 @@ def _manifests(a: Run, b: Run) -> Iterator[Difference]:
     from kubectl_lineage.answers.manifests import workload_object
 
     one, other = (dict(_fields(workload_object(run.origin.manifest), "")) for run in (a, b))
-    for path in one | other if one and other else ():
+    if not one or not other:
+        return
+    for path in one | other:
         if one.get(path) != other.get(path) and (one.get(path), other.get(path)) != (a.workload.name, b.workload.name):
             name = path.removeprefix(".spec.").replace("template.spec.", "").lstrip(".")
             yield from between_values("settings", name, one.get(path), other.get(path), minor=True)

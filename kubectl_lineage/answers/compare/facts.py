@@ -37,16 +37,20 @@ def _connections(tasks: list[Task]) -> Iterator[Difference]:
 
 def _packages(a: Run, b: Run) -> Iterator[Difference]:
     """A package that only one imported follows from some other difference, more often than it is one."""
-    one, other, builds = _versions(a), _versions(b), (_builds(a), _builds(b))
-    for name in sorted(one | other):
-        versions = [", ".join(sorted(filter(None, side[name]))) if name in side else None for side in (one, other)]
-        if any(None in side.get(name, ()) for side in (one, other)):
-            yield Difference("packages", name, "unknown", versions[0], versions[1], "removed before it was looked up")
-        elif versions[0] == versions[1] and builds[0].get(name) and builds[1].get(name):
-            one_build, other_build = (f"{versions[0]}, build {' '.join(sorted(side[name]))}" for side in builds)
-            yield from between_values("packages", name, one_build, other_build)
+    a_versions, b_versions, a_builds, b_builds = _versions(a), _versions(b), _builds(a), _builds(b)
+    for name in sorted(a_versions | b_versions):
+        one, other = _listed(a_versions.get(name)), _listed(b_versions.get(name))
+        if None in a_versions.get(name, ()) or None in b_versions.get(name, ()):
+            yield Difference("packages", name, "unknown", one, other, "removed before it was looked up")
+        elif one == other and name in a_builds and name in b_builds:
+            one, other = (f"{one}, build {' '.join(sorted(builds[name]))}" for builds in (a_builds, b_builds))
+            yield from between_values("packages", name, one, other)
         else:
-            yield from between_values("packages", name, versions[0], versions[1], minor=None in versions)
+            yield from between_values("packages", name, one, other, minor=None in (one, other))
+
+
+def _listed(versions: set[str | None] | None) -> str | None:
+    return None if versions is None else ", ".join(sorted(filter(None, versions)))
 
 
 def _versions(run: Run) -> dict[str, set[str | None]]:

@@ -51,8 +51,8 @@ def of_pair(a: FileUse | None, b: FileUse | None, roles: Roles) -> Difference | 
 def pairs(a: Sequence[FileUse], b: Sequence[FileUse], roles: Roles) -> Iterator[FilePair]:
     """Matches files that played the same part, by the best clue that they share."""
     clues: list[Callable[[FileUse], object]] = [
-        lambda use: (_name(use), use.sha256 or use.etag),
-        _name,
+        lambda use: (name_used(use), use.sha256 or use.etag),
+        name_used,
         lambda use: use.uri,
         *(partial(_content_and_ending, depth) for depth in (3, 2, 1)),
         lambda use: use.sha256,
@@ -89,7 +89,7 @@ class _Layout:
 
     def suffixes_in(self, folder: list[str], apart_from: FileUse) -> set[str]:
         """Of the files at any depth that have this one's role. Empty for a folder that it is in itself."""
-        if _name(apart_from).split("/")[: len(folder)] == folder:
+        if name_used(apart_from).split("/")[: len(folder)] == folder:
             return set()
         return self._suffixes.get((tuple(folder), Roles().of(apart_from)), set())
 
@@ -97,7 +97,7 @@ class _Layout:
     def _suffixes(self) -> dict[tuple[tuple[str, ...], str], set[str]]:
         suffixes: dict[tuple[tuple[str, ...], str], set[str]] = defaultdict(set)
         for use in self._files:
-            parts, role = _name(use).split("/"), Roles().of(use)
+            parts, role = name_used(use).split("/"), Roles().of(use)
             for depth in range(1, len(parts)):
                 suffixes[tuple(parts[:depth]), role].add(self.suffix(parts[-1]))
         return suffixes
@@ -110,7 +110,7 @@ class _Layout:
     def _steps(self) -> dict[tuple[object, ...], str | None]:
         """The one name that is found at each place, or None where there are several."""
         steps: dict[tuple[object, ...], str | None] = {}
-        for parts in (_name(use).split("/") for use in self._files):
+        for parts in (name_used(use).split("/") for use in self._files):
             for step, name in enumerate(parts):
                 if steps.setdefault(place := _place(parts, step), name) != name:
                     steps[place] = None
@@ -119,7 +119,7 @@ class _Layout:
 
 def _is_relabelled(a: FileUse, b: FileUse, layouts: tuple[_Layout, _Layout]) -> bool:
     """A data set that was moved as a whole is the same."""
-    one, other = _name(a).split("/"), _name(b).split("/")
+    one, other = name_used(a).split("/"), name_used(b).split("/")
     start, end = _alike(one, other), _alike(one[::-1], other[::-1])
     sides = zip((one, other), layouts, strict=True)
     if any(layout.branches_at(parts, step) for parts, layout in sides for step in range(start, len(parts) - end)):
@@ -148,13 +148,13 @@ def _category(use: FileUse, roles: Roles) -> str:
     return role if role in ("code", "config") else "data"
 
 
-def _name(use: FileUse) -> str:
-    """As the program knew it."""
+def name_used(use: FileUse) -> str:
+    """The name that the program knew it by."""
     return use.path or use.uri
 
 
 def _content_and_ending(depth: int, use: FileUse) -> tuple[str, ...] | None:
-    return (use.sha256, *_name(use).split("/")[-depth:]) if use.sha256 else None
+    return (use.sha256, *name_used(use).split("/")[-depth:]) if use.sha256 else None
 
 
 def _volume_and_ending(depth: int, use: FileUse) -> tuple[str, ...]:

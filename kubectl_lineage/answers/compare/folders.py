@@ -10,9 +10,11 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 from kubectl_lineage.answers.compare.difference import Difference, State
+from kubectl_lineage.answers.compare.files import name_used
 from kubectl_lineage.model import FileUse, Rollup
 from kubectl_lineage.model.files import to_blob
 from kubectl_lineage.model.roles import Roles
@@ -33,10 +35,9 @@ class _Total(NamedTuple):
     digest: int | None = 0
 
     def plus(self, other: _Total) -> _Total:
-        is_known = self.digest is not None and other.digest is not None
-        return _Total(
-            self.files + other.files, ((self.digest or 0) + (other.digest or 0)) % MODULUS if is_known else None
-        )
+        if self.digest is None or other.digest is None:
+            return _Total(self.files + other.files, None)
+        return _Total(self.files + other.files, (self.digest + other.digest) % MODULUS)
 
 
 class Folders:
@@ -47,12 +48,13 @@ class Folders:
         self._trees = {rollup.path for rollup in rollups if rollup.is_tree}
         self._is_older = any(rollup.is_tree is None for rollup in rollups)  # Its trees have another kind of digest.
         self._roots: dict[str, str | None] = {}
-        one, other = ({_name(file) for files in side.files.values() for file in files} for side in self._sides)
+        one, other = ({name_used(file) for files in side.files.values() for file in files} for side in self._sides)
         self._listed_in_both = one & other
 
     def absorbs(self, file: FileUse) -> bool:
         """Whether the file is compared only as part of its folder."""
-        return _name(file) not in self._listed_in_both and self._root(posixpath.dirname(_name(file))) is not None
+        name = name_used(file)
+        return name not in self._listed_in_both and self._root(posixpath.dirname(name)) is not None
 
     def differences(self) -> Iterator[Difference]:
         one, other = map(self._totals, self._sides)
@@ -60,7 +62,8 @@ class Folders:
         for path in sorted({*one, *other} - {*moved.values()}):
             a, b = one.get(path, []), other.get(moved.get(path, path), [])
             if verdict := self._verdict(path, a, b):
-                yield Difference("data", f"{self._uris[path]}/", verdict[0], _label(a), _label(b), verdict[1])
+                state, note = verdict
+                yield Difference("data", f"{self._uris[path]}/", state, _label(a), _label(b), note)
 
     def _verdict(self, path: str, a: list[_Total], b: list[_Total]) -> tuple[State, str] | None:
         """Ranks read the same files, or each its own. Where they overlap in part, their digests cannot be joined."""
@@ -96,7 +99,7 @@ class Folders:
         """A script or its settings may lie among the data, and are compared by themselves."""
         for task, files in side.files.items():
             for file in files:
-                folder, _, name = _name(file).rpartition("/")
+                folder, _, name = name_used(file).rpartition("/")
                 if self._root(folder) and (self.absorbs(file) or self._roles.of(file) in ("data", "model")):
                     digest = None if MASK in name and self.absorbs(file) else _digest(file)
                     yield task, folder, _Total(1, None if digest is None else term(digest, to_blob(name)))
@@ -107,10 +110,6 @@ class Folders:
             trees = [tree for tree in self._trees if f"{folder}/".startswith(f"{tree}/")]
             self._roots[folder] = min(trees, key=len, default=folder if folder in self._uris else None)
         return self._roots[folder]
-
-
-def _name(file: FileUse) -> str:
-    return file.path or file.uri
 
 
 def _digest(file: FileUse) -> bytes | None:
@@ -127,10 +126,7 @@ def _number(digest: str | None) -> int | None:
 
 
 def _sum(totals: Iterable[_Total]) -> _Total:
-    whole = _Total()
-    for total in totals:
-        whole = whole.plus(total)
-    return whole
+    return reduce(_Total.plus, totals, _Total())
 
 
 def _moved(one: Mapping[str, object], other: Mapping[str, object]) -> dict[str, str]:
@@ -148,4 +144,7 @@ def _label(totals: list[_Total]) -> str | None:
     if not totals:
         return None
     total = totals[0] if len({*totals}) == 1 else _sum(totals)
-    return f"{total.files:,} files" + (f" (tree {total.digest:064x}"[:15] + ")" if total.digest else "")
+    if not total.digest:
+        return f"{total.files:,} files"
+    digits = f"{total.digest:064x}"
+    return f"{total.files:,} files (tree {digits[:8]})"

@@ -89,6 +89,8 @@ class Linker:
     def writes_seen_by(self, reads: Iterable[Use]) -> list[Link]:
         """For each read, the write that it saw: one, or several that cannot be told apart."""
         reads = [read for read in reads if read.file.size != 0]
+        if not reads:
+            return []
         if self._index.folders.is_empty:
             return self._between_files(reads)
         files = [read for read in reads if not read.file.uri.endswith("/")]

@@ -38,7 +38,8 @@ class Finder:
         batch = part.batch
         if (files := (batch.listing, batch.endpoint)) not in self._found:
             self._found[files] = defaultdict(set)
-            for selection, position in self._in_folders(batch) if batch.is_of_folders else self._in_listing(batch):
+            search = self._in_folders if batch.is_of_folders else self._in_listing
+            for selection, position in search(batch):
                 self._found[files][selection].add(position)
         found = {selection: part.positions & positions for selection, positions in self._found[files].items()}
         return {selection: Part(batch, positions) for selection, positions in found.items() if positions}
@@ -51,7 +52,8 @@ class Finder:
         return [selection for selection in self._selections if any(map(selection.covers, alike))]
 
     def _in_listing(self, batch: Batch) -> Iterator[tuple[Selection, int]]:
-        unclear, twins = set(), self._index.entries.with_twins(batch.listing) if self._places else ()
+        unclear = set()
+        twins = self._index.entries.with_twins(batch.listing) if self._places else ()
         for position, uri, sha256, _, has_namesake in self._index.entries.of(batch.listing):
             if sha256 in self._by_hash:
                 yield from ((selection, position) for selection in self._by_hash[sha256])
@@ -65,7 +67,7 @@ class Finder:
                 yield from ((it, position) for name, it in self._with_copy_of(sha256) if name != uri)
             if has_namesake or uri in self._unhashed_uris:
                 unclear.add(position)
-        for use in batch.uses(unclear) if unclear else ():
+        for use in batch.uses(unclear):
             yield from ((selection, use.position) for selection in self.holding(use.file))
 
     def _find_copies(self, sha256: str) -> list[tuple[str, Selection]]:

@@ -101,19 +101,28 @@ class Flows:
     def out_of(self, writes: Part) -> list[Flow]:
         """They are found from their reads, so that both directions have the very same edges."""
         if new := take_new(self._searched, writes):
-            for reads in self._reads_like(new):
-                unlinked = take_new(self._linked, reads)
-                for flow in self._link(unlinked) if unlinked else ():
+            unlinked = (take_new(self._linked, reads) for reads in self._reads_like(new))
+            for reads in filter(None, unlinked):
+                for flow in self._link(reads):
                     self._by_writer[flow.write].append(flow)
         return list(from_positions(self._by_writer[writes.batch], writes.positions))
+
+    def unmade(self, reads: Iterable[Part]) -> list[Part]:
+        """Those for which no writer is proven, once for all ranks. That a task was writing just then is no proof."""
+        parts = {}
+        for batch, positions in reads:
+            proven = [] if batch.is_of_folders else [it for it in self.into(Part(batch, positions)) if it.by != "time"]
+            if rest := positions.difference(*(flow.pairs.reads for flow in proven)):
+                part = Part(batch, rest)
+                parts[part.content] = part
+        return list(parts.values())
 
     def _find_mere_copies(self, writes: Part) -> dict[int, list[Key]]:
         """By position, the reads that each came by."""
         if not (suspects := writes.positions & self._perhaps_copied(writes.batch)):
             return {}
-        return {
-            position: reads for (_, position), reads in self._linker.mere_copies(writes.batch.uses(suspects)).items()
-        }
+        copies = self._linker.mere_copies(writes.batch.uses(suspects))
+        return {position: reads for (_, position), reads in copies.items()}
 
     def _reads_like(self, writes: Part) -> list[Part]:
         """Those of the very same versions, and of others with their names or contents."""
@@ -129,15 +138,15 @@ class Flows:
         return not self.index.folders.is_empty and (reads.is_of_folders or self._is_near_written_folder(reads.listing))
 
     def _find_written_folder(self, listing: int) -> bool:
-        span = self.index.span(listing)
+        folders, span = self.index.folders, self.index.span(listing)
         first, last = from_blob(span.first), from_blob(span.last)
-        return bool(self.index.folders.around([first], True) or self.index.folders.is_written_between(first, last))
+        return bool(folders.around([first], written=True) or folders.is_written_between(first, last))
 
     def _link(self, reads: Part) -> list[Flow]:
         """The first task that read these files is linked by itself, since it is mostly the only one."""
         batch = reads.batch
         if self._may_meet_folders(batch):
-            return _bundled(batch, self._linker.links_to(reads.uses()))
+            return _bundled(batch, {}, self._linker.links_to(reads.uses()))
         if reads.content not in self._shared:
             self._shared[reads.content] = None
             return self._link_alone(reads)
@@ -153,13 +162,13 @@ class Flows:
 
     def _link_alone(self, reads: Part) -> list[Flow]:
         plain, rest = self._linker.plain_links(reads)
-        return _bundled(reads.batch, self._linker.links_to(rest.uses()) if rest.positions else (), plain)
+        return _bundled(reads.batch, plain, self._linker.links_to(rest.uses()))
 
     def _for_others(self, reads: list[Use], first: int, last: int, flows: list[Flow]) -> _Shared:
         writes = self._linker.writes
         timelines = [*writes.with_hashes(hashes_of(reads)).values(), *writes.at({it.file.uri for it in reads}).values()]
         spans = [timeline.steady_span(first, last) for timeline in timelines]
-        after, before = max(span[0] for span in spans), min(span[1] for span in spans)
+        after, before = max(start for start, _ in spans), min(end for _, end in spans)
         return _Shared(after, before, set[Actor]().union(*(timeline.actors for timeline in timelines)), flows)
 
 
@@ -171,9 +180,9 @@ def from_positions(flows: Iterable[Flow], writes: Positions) -> Iterator[Flow]:
             yield narrowed
 
 
-def _bundled(reads: Batch, links: Iterable[Link], plain: Mapping[Batch, list[Joined]] | None = None) -> list[Flow]:
+def _bundled(reads: Batch, plain: Mapping[Batch, list[Joined]], links: Iterable[Link]) -> list[Flow]:
     pairs: dict[tuple[Batch, Evidence, bool], list[Joined]] = defaultdict(list)
-    for batch, joined in (plain or {}).items():
+    for batch, joined in plain.items():
         pairs[batch, "hash", False] = joined
     for write, read, by, is_ambiguous in links:
         pairs[write.batch, by, is_ambiguous].append((write.position, read.position, write.at))

@@ -35,7 +35,8 @@ class FolderLinker:
     def to_folder(self, read: Use) -> Iterator[Pair]:
         folder, uri = folder_of(read), read.file.uri
         first, last = read.at, folder.rollup.last or read.at
-        near = {it.key: it for it in (*self._folders.around([uri], True), *self._folders.below(uri, True))}.values()
+        around, below = self._folders.around([uri], written=True), self._folders.below(uri, written=True)
+        near = {write.key: write for write in (*around, *below)}.values()
         rolled = [it for it in near if _precedes(it, read, last) and folder_of(it).overlaps(folder)]
         # What a task wrote whole before the first read leaves nothing of earlier writes.
         whole = [it for it in rolled if folder_of(it).rollup.is_whole and it.file.uri == uri and it.at <= first]
@@ -71,12 +72,12 @@ class FolderLinker:
     def reads_holding(self, files: Sequence[FileUse]) -> list[Part]:
         """Rolled-up reads of these files, or of these folders."""
         read = _by_uri(self._folders.around((file.uri for file in files), written=False))
-        found = [
-            use
-            for file in (files if read else ())
-            for use in _holders(read, file)
-            if (file.modified or 0) <= (folder_of(use).rollup.last or 0) + WORST_CLOCK
-        ]
+        if not read:
+            return []
+        found: list[Use] = []
+        for file in files:
+            earliest = (file.modified or 0) - WORST_CLOCK
+            found += [use for use in _holders(read, file) if (folder_of(use).rollup.last or 0) >= earliest]
         return parts_of(use.key for use in found)
 
     def reads_near(self, writes: Part) -> list[Part]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from kubectl_lineage.answers.graph import starts
+from kubectl_lineage.answers.graph.deleted import deleted_ancestors, deleted_maker
 from kubectl_lineage.answers.graph.doubts import Doubt, doubts_downstream, doubts_of_makers, doubts_upstream
 from kubectl_lineage.answers.graph.edges import Link
 from kubectl_lineage.answers.graph.flows import Flow
@@ -74,6 +75,7 @@ class Lineage:
     roles: Roles
     exclusion: Exclusion
     tags: Tagging = NO_TAGS  # Of its runs and their files. Only `with_tags` fills it in.
+    deleted_maker: str | None = None  # The run that made the target, if that has been deleted from the store.
 
     @property
     def gaps(self) -> list[RunGap]:
@@ -81,7 +83,7 @@ class Lineage:
 
     @property
     def is_complete(self) -> bool:
-        return not self.gaps and not self.doubts
+        return not (self.gaps or self.doubts or self.deleted_maker)
 
     def target_tags(self) -> list[HeldTag]:
         if not self.tags:
@@ -121,7 +123,8 @@ def trace_up(question: Question, target: Target, depth: int | None = None, one_m
     else:
         doubts = doubts_downstream(question, target, [])
     doubts += doubts_of_makers(question, target, walk.visits)
-    return Lineage(target, False, depth, runs, uses, doubts, question.roles, question.exclusion)
+    deleted = None if runs else deleted_maker(question, target.current or target.versions)
+    return Lineage(target, False, depth, runs, uses, doubts, question.roles, question.exclusion, deleted_maker=deleted)
 
 
 def trace_down(question: Question, target: Target, depth: int | None = None) -> Lineage:
@@ -138,7 +141,7 @@ def trace_down(question: Question, target: Target, depth: int | None = None) -> 
 
 
 def with_tags(question: Question, lineage: Lineage) -> Lineage:
-    """Then `lineage.target_tags()`, `lineage.tags.of_run(id)` and `lineage.tags.of_file(file, run_id)` answer."""
+    """Fills in `tags`. In a store without any, nothing more is imported."""
     if not stored_tags(question.store):
         return lineage
     from kubectl_lineage.answers.tags.inheritance import tagging
@@ -153,12 +156,13 @@ def downloads_among(question: Question, writes: Sequence[Part]) -> frozenset[Key
 
 def arrivals_by(question: Question, writes: Sequence[Use]) -> list[Arrival]:
     copies = question.linker.mere_copies(writes)
-    return [
-        arrival_by_task(write.actor, None, parts_of(copies[write.key]))
-        if write.key in copies
-        else arrival_by_task(write.actor, write.at, ())
-        for write in writes
-    ]
+    arrivals = []
+    for write in writes:
+        if write.key in copies:
+            arrivals.append(arrival_by_task(write.actor, None, parts_of(copies[write.key])))
+        else:
+            arrivals.append(arrival_by_task(write.actor, write.at, ()))
+    return arrivals
 
 
 def _by_run(parts: Sequence[Part], copies: set[Key]) -> dict[str, TargetUse]:
@@ -186,6 +190,9 @@ def _reached_run(question: Question, summary: RunSummary, visit: Visit, is_follo
     on_the_way = sum(len(part.positions) for part in listed if part.batch.is_written == down)
     named_tasks = visit.tasks.union(*((flow.write.actor.task, flow.read.actor.task) for flow in visit.flows))
     has_many_tasks = summary.tasks > 1
+    gaps = [each.gap for each in gaps_of(store, [summary])]
+    if is_followed and not down:
+        gaps += deleted_ancestors(question, visit.parts)
     return ReachedRun(
         summary,
         visit.depth,
@@ -196,7 +203,7 @@ def _reached_run(question: Question, summary: RunSummary, visit: Visit, is_follo
         flows=tuple(visit.flows),
         tasks=frozenset(visit.tasks),
         downloads=downloads_among(question, visit.parts) if down else frozenset(),
-        gaps=tuple(each.gap for each in gaps_of(store, [summary])),
+        gaps=tuple(gaps),
         record=store.load_run(summary.id, files=False, children=named_tasks) if has_many_tasks or not down else None,
         overview=store.overview(summary.id) if has_many_tasks or total > MANY_FILES or not down else None,
     )

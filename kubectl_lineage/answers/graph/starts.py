@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from kubectl_lineage.answers.graph.edges import evidence, is_marker, was_there_before
 from kubectl_lineage.answers.graph.writes import END_OF_TIME
+from kubectl_lineage.answers.places import identity
 from kubectl_lineage.answers.question import Question
-from kubectl_lineage.answers.targets import Target, identity
+from kubectl_lineage.answers.targets import Target
 from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.batches import Actor, Batch, Key, Part, Use
 from kubectl_lineage.store.index import FileIndex
@@ -125,9 +126,8 @@ def _writes_of_content(question: Question, target: Target) -> list[Use]:
     for file in target.local:
         local[file.sha256].append(file)
     found: list[Use] = []
-    for sha256, timeline in question.linker.writes.with_hashes(
-        _hashes(it for it in target.versions if it.size)
-    ).items():
+    timelines = question.linker.writes.with_hashes(_hashes(use for use in target.versions if use.size))
+    for sha256, timeline in timelines.items():
         if sha256 not in local:
             found += timeline.writes
         for file in local.get(sha256, ()):
@@ -148,7 +148,8 @@ def _own_writes(question: Question, versions: list[FileUse]) -> Iterable[Use]:
     """An empty file joins nothing, but whoever asks about it is told who left it there."""
     wanted = set(map(identity, versions))
     timelines = question.linker.writes.at({use.uri for use in versions}).values()
-    return {it.file.uri: it for timeline in timelines for it in timeline.writes if identity(it.file) in wanted}.values()
+    writes = (write for timeline in timelines for write in timeline.writes)
+    return {write.file.uri: write for write in writes if identity(write.file) in wanted}.values()
 
 
 def _hashes(files: Iterable[FileUse]) -> set[str]:

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 
 from kubectl_lineage.answers.graph.edges import evidence
 from kubectl_lineage.answers.local_files import local_file
+from kubectl_lineage.answers.places import current_versions
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.answers.reproduction import Step
-from kubectl_lineage.answers.targets import current_versions
 from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.roles import Roles
 

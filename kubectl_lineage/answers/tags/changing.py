@@ -16,6 +16,7 @@ from kubectl_lineage.errors import LineageError
 from kubectl_lineage.model.events import Event
 from kubectl_lineage.model.selections import Selection
 from kubectl_lineage.model.tags import Tag, event_for
+from kubectl_lineage.store import Store
 from pod_shim.redaction import Secrets, mask_fields
 
 _LONGEST_TAG, _LONGEST_REASON = 256, 2000
@@ -58,17 +59,29 @@ def plan_changes(
         if value != given.partition("=")[2]
     ]
     try:
-        selections = _selections(question, word, endpoint, warnings if added else [])
+        selections, caveats = _selections(question, word, endpoint)
     except NotRecorded:
         if added or not any(_is_called(tag.on, word) for tag in stored_tags(question.store)):
             raise
-        selections = []  # A tag outlives the records of what it is on.
+        selections, caveats = [], []  # A tag outlives the records of what it is on.
     changes = [change for wanted in removed for change in _removals(question, word, selections, wanted, blank)]
-    for selection in selections if added else ():
+    if not added:
+        return Plan(changes, [])
+    for selection in selections:
         namespaces = _namespaces(question, selection)
         tags = (blank._replace(key=key, value=value, on=selection) for key, value in pairs)
         changes += [_addition(question, tag, namespaces) for tag in tags]
-    return Plan(changes, warnings)
+    return Plan(changes, warnings + caveats)
+
+
+def save_changes(store: Store, changes: Sequence[Change]) -> list[Change]:
+    """Returns them with the times that the store gave them."""
+    saved = []
+    with store.transaction():
+        for change in changes:
+            at = store.events.add(change.event).at if change.event else change.tag.at
+            saved.append(change._replace(tag=change.tag._replace(at=at)))
+    return saved
 
 
 def _masked(secrets: Secrets, word: str) -> tuple[str, str]:
@@ -80,21 +93,23 @@ def _masked(secrets: Secrets, word: str) -> tuple[str, str]:
     return key, value and mask_fields({key: secrets.text(value)})[key]
 
 
-def _selections(question: Question, word: str, endpoint: str | None, warnings: list[str]) -> list[Selection]:
+def _selections(question: Question, word: str, endpoint: str | None) -> tuple[list[Selection], list[str]]:
+    """With warnings for whoever adds a tag to them."""
     wanted = tag_named(word)
     if wanted and (tags := stored_tags(question.store, wanted)):
-        return list(dict.fromkeys(tag.on for tag in tags))
+        return list(dict.fromkeys(tag.on for tag in tags)), []
     target = resolve(question, word, endpoint)
     selection = selection_of(question, target)
     if len(selection.hashes | selection.unhashed) > _MOST_FILES:
         if not selection.place:
             raise LineageError(f"{word} has more than {_MOST_FILES:,} files", "Tag the prefix that runs read it from.")
         selection = replace(selection, hashes=frozenset(), unhashed=frozenset(), sizes=frozenset())
+    warnings = []
     if not target.is_recorded:
         warnings.append(f"no record lists {word} yet; the tag holds for any run that reads it")
     elif is_one_file(target) and (others := _other_versions(target, selection)):
         warnings.append(f'only the last version is tagged; for the {others:,} before it and any later, tag "{word}*"')
-    return [selection]
+    return [selection], warnings
 
 
 def _other_versions(target: Target, selection: Selection) -> int:
@@ -117,10 +132,10 @@ def _removals(question: Question, word: str, selections: list[Selection], wanted
     }
     if not own:
         sources = ", ".join(list(dict.fromkeys(tag.on.name for tag in stored.values()))[:5])
-        hint = f"A tag is removed where it was put. This one is on {sources}."
-        raise LineageError(
-            f'{word} has no tag "{wanted}" of its own', hint if sources else 'List the tags with "kubectl lineage tag".'
-        )
+        hint = 'List the tags with "kubectl lineage tag".'
+        if sources:
+            hint = f"A tag is removed where it was put. This one is on {sources}."
+        raise LineageError(f'{word} has no tag "{wanted}" of its own', hint)
     changes = []
     for subject, tag in own.items():
         removal = tag._replace(user=blank.user, reason=blank.reason)

@@ -24,8 +24,7 @@ def tagging(question: Question, runs: Collection[str] | None = None, wanted: str
     """The own and inherited tags of these runs and of their files, or of all. `wanted` is KEY or KEY=VALUE.
 
     With no tags it costs one query, and for a few runs about as much as tracing them. For all runs, it costs a
-    `trace --down` of each tagged thing. Ask the result with `of_run(id)` and `of_file(file, run_id)`, and print
-    what those give with `views.tags.tags_data` or `tag_label`.
+    `trace --down` of each tagged thing.
     """
     if not (tags := stored_tags(question.store, wanted)):
         return NO_TAGS

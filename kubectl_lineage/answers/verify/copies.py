@@ -24,16 +24,15 @@ def locate(recorded: Sequence[FileUse], paths: Sequence[Path], read: Callable[[P
     free = {path: steps_of(str(path.absolute())) for path in paths}
     wanted = {position: steps_of(use.uri) for position, use in enumerate(recorded)}
     for depth in range(_DEEPEST, 0, -1):
-        by_ending: dict[tuple[str, ...], tuple[list[int], list[Path]]] = defaultdict(lambda: ([], []))
+        positions, namesakes = defaultdict(list), defaultdict(list)  # By their last steps.
         for position, steps in wanted.items():
-            by_ending[tuple(steps[-depth:])][0].append(position)
+            positions[tuple(steps[-depth:])].append(position)
         for path, steps in free.items():
-            by_ending[tuple(steps[-depth:])][1].append(path)
-        for positions, namesakes in by_ending.values():
-            if positions and namesakes:
-                for position, path in _pair(recorded, positions, namesakes, read, by_name=True):
-                    found[position] = read(path)
-                    del wanted[position], free[path]
+            namesakes[tuple(steps[-depth:])].append(path)
+        for ending in filter(namesakes.__contains__, positions):
+            for position, path in _pair(recorded, positions[ending], namesakes[ending], read, by_name=True):
+                found[position] = read(path)
+                del wanted[position], free[path]
     sizes = {recorded[position].size for position in wanted}
     others = [path for path in free if path.stat().st_size in sizes]
     return found | {position: read(path) for position, path in _pair(recorded, [*wanted], others, read, by_name=False)}

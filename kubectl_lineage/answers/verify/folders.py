@@ -12,8 +12,9 @@ from typing import NamedTuple
 from kubectl_lineage.answers.graph.makers import shared_ending
 from kubectl_lineage.answers.graph.starts import writers
 from kubectl_lineage.answers.local_files import local_uri, recorded_as
+from kubectl_lineage.answers.places import current_versions
 from kubectl_lineage.answers.question import Question
-from kubectl_lineage.answers.targets import Target, current_versions
+from kubectl_lineage.answers.targets import Target
 from kubectl_lineage.answers.verify.checks import Check, judge, unlisted
 from kubectl_lineage.answers.verify.copies import locate, steps_of
 from kubectl_lineage.model import FileUse, Run

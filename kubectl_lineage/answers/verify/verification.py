@@ -74,9 +74,9 @@ def _checks(question: Question, target: Target, copy: Path | None) -> list[Check
     if target.run:
         return _check_run(question, target.run, copy)
     if target.local and not copy:
-        return (
-            check_folder(question, target) if target.is_local_folder else [check_file(question, target.local[0], None)]
-        )
+        if target.is_local_folder:
+            return check_folder(question, target)
+        return [check_file(question, target.local[0], None)]
     if not target.versions:
         raise NotRecorded(question, target)
     if not target.by_content:
@@ -121,12 +121,13 @@ def _check_recorded(question: Question, wanted: list[FileUse], inputs: list[File
             return not use.is_pod_local and copies[_likeness(use)] < originals[_volume(use), _likeness(use)]
         return _is_local(use) and not copy and use.sha256 not in here  # The run may have moved its input.
 
-    return [
-        judge(question.index, files[position], use)
-        if position in files
-        else Check(use.uri, "missing" if is_due(position, use) else "absent", None, use)
-        for position, use in enumerate(uses)
-    ]
+    checks = []
+    for position, use in enumerate(uses):
+        if position in files:
+            checks.append(judge(question.index, files[position], use))
+        else:
+            checks.append(Check(use.uri, "missing" if is_due(position, use) else "absent", None, use))
+    return checks
 
 
 def _likeness(use: FileUse) -> tuple[str, str | None]:

@@ -1,0 +1,36 @@
+"""Inputs whose maker has been deleted from the store, and which would otherwise pass for raw data."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from kubectl_lineage.answers.question import Question
+from kubectl_lineage.model import FileUse, Gap
+from kubectl_lineage.model.batches import Part, Use
+
+
+def by_deleted_maker(question: Question, reads: Sequence[Part]) -> dict[str, list[Use]]:
+    """Those of the reads that a deleted run made, by its ID."""
+    orphans, found = question.store.orphans, defaultdict(list)
+    if not orphans:
+        return {}
+    for batch, positions in question.flows.unmade(reads):
+        for use in batch.uses(positions & question.index.entries.perhaps_orphaned(batch.listing)):
+            if question.linker.carries_descent(use.file) and (maker := orphans.maker_of(use.file)):
+                found[maker].append(use)
+    return found
+
+
+def deleted_ancestors(question: Question, reads: Sequence[Part]) -> list[Gap]:
+    return list(map(gap_for_deleted, by_deleted_maker(question, reads)))
+
+
+def gap_for_deleted(maker: str) -> Gap:
+    return Gap("AncestorDeleted", f"an input was made by run {maker}, which was deleted from this store")
+
+
+def deleted_maker(question: Question, files: Iterable[FileUse]) -> str | None:
+    """Of any of these files."""
+    orphans = question.store.orphans
+    return next(filter(None, map(orphans.maker_of, files)), None) if orphans else None
