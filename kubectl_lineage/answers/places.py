@@ -48,10 +48,26 @@ def at_or_below(index: FileIndex, uri: str) -> list[FileUse]:
     return index.at(uri) or [*index.below(prefix), *_folders_below(index, prefix)] or _in_folders(index, uri)
 
 
+def recorded_name(index: FileIndex, uri: str) -> str:
+    """A URL is recorded without its credentials and signature, and a bucket's or the hub's under their own scheme."""
+    if not uri.startswith(("http://", "https://")) or uri.endswith(("/", "*")) or index.at(uri):
+        return uri
+    from urllib.parse import urlsplit
+
+    from pod_shim.recorder.network.urls import name_of
+
+    try:
+        name = name_of(urlsplit(uri), {}, is_store=False)
+    except ValueError:  # Its host or port is malformed.
+        return uri
+    return name.uri if name else uri
+
+
 def versions_named(question: Question, word: str, endpoint: str | None) -> tuple[str, list[FileUse]]:
     """The one place that the word means, and the versions that were seen there."""
     index = question.index
     if "://" in word:
+        word = recorded_name(index, word)
         places = {word: at_or_below(index, word) or ([] if ON_HUB.fullmatch(word) else index.below(word))}
     elif word.startswith("/"):
         inside = f"{word.rstrip('/')}/"

@@ -10,7 +10,7 @@ from pathlib import Path
 from kubectl_lineage.answers.graph.edges import is_marker
 from kubectl_lineage.answers.graph.starts import with_aliases
 from kubectl_lineage.answers.local_files import local_uri, this_machine
-from kubectl_lineage.answers.places import at_or_below, current_versions
+from kubectl_lineage.answers.places import at_or_below, current_versions, recorded_name
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.answers.targets import NotRecorded, Target, distinctive
 from kubectl_lineage.errors import LineageError
@@ -56,6 +56,7 @@ def is_one_file(target: Target) -> bool:
 
 def place_named(question: Question, uri: str) -> Selection:
     """As in a target, half a name stands for all that start so, if nothing has that whole name."""
+    uri = recorded_name(question.index, uri)
     place = exact_place(uri)
     names = question.index.entries.names_starting(place.stem)
     if not uri.endswith(("/", "*")) and not any(map(place.has_name, names)):
@@ -122,7 +123,17 @@ def _local_folder(question: Question, target: Target, every_version: bool) -> Se
         return replace(selection, place=selection.name, endpoint=this_machine())
     if not (selection.hashes or selection.unhashed):
         raise LineageError(f"{os.path.normpath(target.name)} holds no files", "Name a file, or a prefix by its URI.")
-    return selection
+    return replace(selection, name=_recorded_folder(target, telling) or selection.name)
+
+
+def _recorded_folder(target: Target, files: Sequence[FileUse]) -> str | None:
+    """Where a record has its largest file. A path on one laptop means nothing to a teammate."""
+    largest = max(files, key=lambda file: file.size or 0, default=None)
+    if largest is None:
+        return None
+    inside = os.path.relpath(largest.path or "", target.name)
+    uris = (use.uri for use in target.versions if use.sha256 == largest.sha256 and not use.is_pod_local)
+    return next((uri.removesuffix(inside) for uri in uris if uri.endswith(f"/{inside}")), None)
 
 
 def _contents(question: Question, name: str, files: list[FileUse]) -> Selection:

@@ -1,3 +1,6 @@
+import pytest
+
+from kubectl_lineage import LineageError
 from kubectl_lineage.model import Gap, Origin
 from tests.support.history import file, pod
 
@@ -9,7 +12,7 @@ def test_changed_data_is_followed_to_where_it_began(history):
         history.add("prepare", [file("/data/raw", "raw")], shards, command=command)
         history.add("train", shards, [file("/data/model", seed)])
         history.add("publish", [file("/data/model", seed)], [file(f"/data/v{seed}", seed)])
-    answer = history.plugin.json("compare", history.download("good", "1"), "pvc://data/v2")
+    answer = history.compared(history.download("good", "1"), "pvc://data/v2")
     assert answer["a"]["workload"]["name"] == answer["b"]["workload"]["name"] == "train"
     assert [answer["cause"][field] for field in ("name", "a", "b")] == ["--seed", "1", "2"]
     text = history.plugin("compare", "good", "pvc://data/v2").stdout
@@ -27,7 +30,7 @@ def test_each_kind_of_difference_is_found_and_pods_own_variables_are_not(history
         manifest = f"apiVersion: batch/v1\nkind: Job\nmetadata: {{name: job-{n}}}\nspec: {{parallelism: {n}}}\n"
         return history.add("train", tasks=[task], run={"origin": Origin(manifest=manifest)})
 
-    differences = history.plugin.json("compare", run("1"), run("2"))["differences"]
+    differences = history.compared(run("1"), run("2"))["differences"]
     assert [(it["category"], it["name"]) for it in differences] == [
         ("data", "pvc://data/train.csv"),
         ("code", "pvc://data/train.py"),
@@ -42,14 +45,14 @@ def test_each_kind_of_difference_is_found_and_pods_own_variables_are_not(history
 def test_unknown_is_never_the_same(history):
     vague = {"image_digest": None, "environment": {"TOKEN": "***"}, "command": ["train", "--key=***"]}
     a, b = (history.add("train", [file("/data/big", None)], [file("/data/out", None)], **vague) for _ in "ab")
-    summary = history.plugin.json("compare", a, b)["summary"]
+    summary = history.compared(a, b)["summary"]
     assert summary == dict.fromkeys(summary, "unknown") | dict.fromkeys(
         ["code", "config", "packages", "hardware"], "same"
     )
 
     whole, again = (history.add("train", [file("/data/in", "in")]) for _ in "ab")
     holed = history.add("train", [file("/data/in", "in")], run={"gaps": [Gap("FramesLost", "1 frame was lost")]})
-    assert set(history.plugin.json("compare", whole, again)["summary"].values()) == {"same"}
+    assert set(history.compared(whole, again)["summary"].values()) == {"same"}
     text = history.plugin("compare", whole, holed).stdout
     assert "Unknown:   data, code, config, packages, outputs" in text and "1 frame was lost" in text
 
@@ -60,7 +63,7 @@ def test_unknown_is_never_the_same(history):
 def test_swapped_files_differ(history):
     a = history.add("train", [file("/data/train", "x"), file("/data/test", "y")])
     b = history.add("train", [file("/data/train", "y"), file("/data/test", "x")])
-    assert [it["state"] for it in history.plugin.json("compare", a, b)["differences"]] == ["changed"] * 2
+    assert [it["state"] for it in history.compared(a, b)["differences"]] == ["changed"] * 2
 
 
 def test_the_address_of_a_peer_is_no_likely_cause(history):
@@ -68,13 +71,13 @@ def test_the_address_of_a_peer_is_no_likely_cause(history):
         history.add("train", command=["torchrun", "--master-addr", f"train-{n}-0", "train.py"], environment={"RATE": n})
         for n in "12"
     )
-    assert [it["name"] for it in history.plugin.json("compare", a, b)["differences"]] == ["RATE", "--master-addr"]
+    assert [it["name"] for it in history.compared(a, b)["differences"]] == ["RATE", "--master-addr"]
 
 
 def test_files_of_one_run_and_raw_files_are_compared_by_content(history):
     raw = [file("/data/raw-1", "1"), file("/data/raw-2", "2"), file("/data/raw-3", None)]
     history.add("train", raw, [file("/data/early.pt", "early"), file("/data/late.pt", "late")])
-    assert history.plugin.json("compare", "early.pt", "late.pt")["summary"]["outputs"] == "different"
+    assert history.compared("early.pt", "late.pt")["summary"]["outputs"] == "different"
     for other, verdict in [("raw-2", "Different"), ("raw-3", "Unknown"), (history.download("copy", "1"), "Same")]:
         assert f"{verdict}: content" in history.plugin("compare", "raw-1", other).stdout
 
@@ -84,12 +87,49 @@ def test_one_changed_file_is_found_in_a_large_data_set(history):
     first = history.add("train", tasks=[pod("a", images, rank=0), pod("b", images[2000:2010], rank=1)])
     images[4321] = file("/data/images/4321.jpg", "relabelled")
     second = history.add("train", tasks=[pod("c", images, rank=0), pod("d", rank=1)])
-    assert [it["name"] for it in history.plugin.json("compare", first, second)["differences"]] == [images[4321].uri]
+    assert [it["name"] for it in history.compared(first, second)["differences"]] == [images[4321].uri]
 
 
 def test_an_extra_step_is_not_blamed_on_the_input_that_it_shares(history):
     clean, filtered = file("/data/clean", "clean"), file("/data/filtered", "filtered")
     history.add("prepare", [file("/data/raw", "raw")], [clean])
     extra = history.add("filter", [clean], [filtered])
-    answer = history.plugin.json("compare", *(history.add("train", [data], []) for data in (clean, filtered)))
+    answer = history.compared(*(history.add("train", [data], []) for data in (clean, filtered)))
     assert answer["cause"]["name"] == filtered.uri and answer["upstream"][0]["b"]["id"] == extra
+
+
+def test_what_a_shell_gave_to_python_is_compared_and_is_otherwise_unknown(history):
+    def trial(rate, output="/data/out"):
+        script = ["bash", "-c", "exec python train.py --rate=$rate --output=$output"]
+        programs = [["python", "train.py", f"--rate={rate}", f"--output={output}"]] if rate else []
+        return history.add("trial", [], [file(f"{output}/model.pt", "model")], command=script, programs=programs)
+
+    assert history.compared(trial(0.1), trial(0.2))["cause"]["name"] == "--rate"
+    assert history.compared(trial(None), trial(None))["summary"]["arguments"] == "unknown"
+    elsewhere = history.compared(trial(0.1), trial(0.1, "/data/again"))
+    assert (elsewhere["cause"], elsewhere["summary"]["arguments"]) == (None, "different")
+    bare = history.add("bare", command=["python", "train.py", "--rate=0.3", "--output=/data/out"])
+    assert [it["name"] for it in history.compared(trial(0.1), bare)["differences"] if it["a"]] == ["--rate"]
+
+
+def test_a_shard_that_only_one_run_read_is_followed_to_its_source(history):
+    def pipeline(parts):
+        shards = [file(f"/data/shards/{part}.jsonl", f"shard {part}") for part in parts]
+        history.add("prepare", [file(f"/data/raw/{part}.csv", part) for part in parts], shards)
+        return history.add("train", shards)
+
+    before = pipeline("ab")
+    pipeline("d")
+    topped_up = history.add("train", [file(f"/data/shards/{part}.jsonl", f"shard {part}") for part in "abd"])
+    assert history.compared(before, topped_up)["cause"]["name"] == "pvc://data/raw/d.csv"
+    assert history.compared(before, pipeline("abc"))["cause"]["name"] == "pvc://data/raw/c.csv"
+
+
+def test_a_folder_stands_for_the_maker_of_its_weights_and_not_of_its_tokenizer(history):
+    tokenizer = file("/data/out/tokenizer.json", "tokens", size=10**6)
+    train = history.add("train", [], [tokenizer, file("/data/out/model.safetensors", "ours")])
+    for folder in ("ours", "theirs"):
+        history.download(f"{folder}/tokenizer.json", "tokens"), history.download(f"{folder}/model.safetensors", folder)
+    assert history.compared("ours", train)["a"]["id"] == train
+    with pytest.raises(LineageError, match="no recorded run wrote"):
+        history.compared("theirs", train)

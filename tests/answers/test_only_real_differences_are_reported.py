@@ -16,7 +16,7 @@ def differing(a, b):
 
 def data_verdict(history, a, b):
     runs = (history.add("train", [file(f"/data/{path}", word) for path, word in it.items()]) for it in (a, b))
-    return history.plugin.json("compare", *runs)["summary"]["data"]
+    return history.compared(*runs)["summary"]["data"]
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_values_move_with_their_options(a, b, names):
 )
 def test_no_pattern_hides_a_real_setting(history, name):
     a, b = (history.add("train", environment={name: value}) for value in ("10.3.0.26", "10.4.0.26"))
-    assert history.plugin.json("compare", a, b)["cause"]["name"] == name
+    assert history.compared(a, b)["cause"]["name"] == name
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_no_pattern_hides_a_real_setting(history, name):
 )
 def test_a_variable_that_the_user_set_is_a_setting_whatever_its_name(history, name, values):
     def differences(runs):
-        return {it["name"] for it in history.plugin.json("compare", *runs)["differences"]}
+        return {it["name"] for it in history.compared(*runs)["differences"]}
 
     def written(value):
         manifest = job("train", "", container={"env": [{"name": name, "value": value}]})
@@ -158,7 +158,7 @@ def test_a_variable_that_the_user_set_is_a_setting_whatever_its_name(history, na
 def test_a_cache_stands_for_its_source_but_a_checkpoint_and_another_programs_output_do_not(history):
     def compared(made, **fields):
         cold = history.add("cold", [file("/data/train.csv", "rows")], [made])
-        return history.plugin.json("compare", cold, history.add("warm", [made], **fields))
+        return history.compared(cold, history.add("warm", [made], **fields))
 
     answer = compared(file("/data/cache.arrow", "cached"))
     assert answer["summary"]["data"] == "same" and answer["caches"][0]["uri"] == "pvc://data/cache.arrow"
@@ -172,7 +172,7 @@ def test_a_stale_cache_is_compared_by_the_source_that_it_was_made_from(history):
     history.add("first", [file("/data/train.csv", "old")], [file("/data/cache.arrow", "of old")])
     stale = history.add("stale", [file("/data/cache.arrow", "of old")])
     fresh = history.add("fresh", [file("/data/train.csv", "new")], [file("/data/cache.arrow", "of new")])
-    assert history.plugin.json("compare", stale, fresh)["cause"]["name"] == "pvc://data/train.csv"
+    assert history.compared(stale, fresh)["cause"]["name"] == "pvc://data/train.csv"
 
 
 def test_bookkeeping_is_no_difference_unless_it_is_a_log_that_the_run_learns_from(history):
@@ -184,5 +184,5 @@ def test_identical_bytes_from_two_runs_compare_as_those_two_runs(history):
     runs = [history.add(name, [], [file(f"/data/{name}/model.pt", "same")], command=["train", name]) for name in "ab"]
     copies = [history.download(f"downloads/{name}/model.pt", "same") for name in "ab"]
     for targets in (copies, ["pvc://data/a/model.pt", "pvc://data/b/model.pt"]):
-        answer = history.plugin.json("compare", *targets)
+        answer = history.compared(*targets)
         assert [answer["a"]["id"], answer["b"]["id"]] == runs and answer["summary"]["outputs"] == "same"

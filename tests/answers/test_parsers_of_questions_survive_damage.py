@@ -60,7 +60,7 @@ def test_a_target_means_its_run_or_is_refused(history, answers):
     words = [model.uri, model.path, "out/model.pt", "pvc://data/out/mo*", f"sha256:{model.sha256[:8]}", "job/train"]
     words += [f"run/{run}", "tag:release=v1", history.download("copy.pt", "model")]
     assert [answers.trace(word).run_ids for word in words] == [[run]] * len(words)
-    for good in [*words, "hf://org/name@1110a24/config.json"]:
+    for good in [*words, "hf://org/name@1110a24/config.json", "https://me:pw@host:80/a.csv?token=1"]:
         for word in damaged(good, ROUNDS // 10):
             if word.startswith(("/", "..", ".")) and os.path.isdir(word):
                 continue  # It would be hashed.

@@ -144,7 +144,8 @@ def test_no_secret_is_kept_and_any_text_stays_text(history, answers, runs):
     rng = random.Random(0)
     for number in range(150):
         details = {name: rng.choice(odd) for name in rng.sample(names, 6)} | {"key": rng.choice(["odd", *odd])}
-        history.store.events.add_fetched(Event("tag", str(number), [], details, rng.sample(odd, 2), rng.choice(odd)))
+        event = Event("tag", str(number), [], details, rng.sample(odd, 2), rng.choice(odd))
+        history.store.events.insert(event, is_own=False)
     answers.tag("job/train", "odd")
     results = answers.tags(), answers.show(), answers.runs(tag="odd"), answers.trace("tag:odd", down=True)
     for result in results:
@@ -170,3 +171,13 @@ def test_walking_up_from_one_run_finds_the_tags_that_walking_down_from_the_tags_
             assert own.of_run(run) == whole.of_run(run)
             for use in (use for batch in question.index.batches(run) for use in batch.whole().uses()):
                 assert own.of_file(use.file, run) == whole.of_file(use.file, run)
+
+
+def test_a_tag_goes_by_the_name_that_the_record_has(history, answers):
+    rows = s3_object("http://files:8000/rows.csv?part=1", "tag", endpoint=None)
+    train = history.add("train", [rows], [file("/data/out/model.pt", "model")])
+    answers.tag("http://files:8000/rows.csv?token=hunter22&part=1", "recalled")
+    assert answers.runs(tag="recalled").ids == [train]
+    history.download("copy/model.pt", "model")
+    assert answers.tag("copy", "release").rows()[0]["source"] == "pvc://data/out/"
+    assert answers.tag("copy", remove="release").rows()[0]["change"] == "untagged"

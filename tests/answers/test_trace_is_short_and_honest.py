@@ -9,9 +9,11 @@ def test_a_target_is_a_file_folder_uri_prefix_path_hash_or_run(history):
     run = history.add("train", [], [file("/data/out/model.pt", "model"), file("/data/out/log", "log")])
     history.download("copy/renamed", "model")
     by_file = ["copy/renamed", "copy", "pvc://data/out/model.pt", "pvc://data/out", "pvc://data/out/mo", "model.pt"]
-    by_name = ["/data/out/model.pt", "/data/out/", digest(content("model"))[:8], run[:6], "job/train", "job train", ""]
+    by_name = ["/data/out/model.pt", "/data/out/", digest(content("model"))[:8], run[:6], "job/train"]
     for target in by_file + by_name:
-        assert history.traced(*target.split()) == {run}, target
+        assert history.traced(target) == {run}, target
+    for words in (["job", "train"], []):
+        assert history.plugin("trace", *words, "-o", "name").stdout == f"run/{run}\n"
 
 
 def test_an_unknown_or_ambiguous_target_says_so(history):

@@ -1,15 +1,20 @@
+import contextlib
 import hashlib
 import unicodedata
 from urllib.parse import quote
 
 import pytest
 
+from kubectl_lineage import open_store
 from kubectl_lineage.model import Rollup
 from tests.support.history import content, file, s3_object
 
 
-def states(history, *arguments, code):
-    return {item["name"]: item["state"] for item in history.plugin.json("verify", *arguments, code=code)["items"]}
+def states(history, target, copy=None, *, passes):
+    with contextlib.chdir(history.plugin.cwd):
+        verification = open_store(history.plugin.store).verify(target, copy=copy)
+    assert verification.verified == passes
+    return {item["name"]: item["state"] for item in verification}
 
 
 def test_a_file_passes_under_any_name_and_a_changed_one_is_named(history):
@@ -17,8 +22,8 @@ def test_a_file_passes_under_any_name_and_a_changed_one_is_named(history):
     assert "job/train" in history.plugin("verify", history.download("renamed", "model")).stdout
     said = history.plugin("verify", history.download("model.pt", "tampered"), code=1).stdout
     assert "changed" in said and model.uri in said and model.sha256[:12] in said
-    assert states(history, history.download("stranger", "?"), code=1) == {"stranger": "unrecorded"}
-    assert states(history, model.uri, "--in", "renamed", code=0) == {"renamed": "ok"}
+    assert states(history, history.download("stranger", "?"), passes=False) == {"stranger": "unrecorded"}
+    assert states(history, model.uri, "renamed", passes=True) == {"renamed": "ok"}
 
 
 def test_each_file_of_a_folder_or_run_is_checked(history):
@@ -26,18 +31,18 @@ def test_each_file_of_a_folder_or_run_is_checked(history):
     assert "--in" in history.plugin("verify", "job/train", code=1).stderr
     for name in "abcd":
         history.download(f"copy/{name}", name)
-    assert set(states(history, "copy", code=0).values()) == {"ok"}
+    assert set(states(history, "copy", passes=True).values()) == {"ok"}
     history.plugin("verify", "job/train", "--in", "copy")
 
     history.download("copy/b", "tampered")
     history.download("copy/extra", "extra")
     (history.plugin.cwd / "copy/d").unlink()
     expected = {"copy/a": "ok", "copy/b": "changed", "copy/c": "ok"}
-    assert states(history, "copy", code=1) == expected | {"copy/extra": "unrecorded", "copy/d": "missing"}
+    assert states(history, "copy", passes=False) == expected | {"copy/extra": "unrecorded", "copy/d": "missing"}
     not_here = {"pvc://data/out/d": "missing", "pvc://data/raw": "absent"}
-    assert states(history, "job/train", "--in", "copy", code=1) == expected | not_here
+    assert states(history, "job/train", "copy", passes=False) == expected | not_here
     history.download("copy/b", "c")
-    assert states(history, "copy", code=1)["copy/b"] == "changed"
+    assert states(history, "copy", passes=False)["copy/b"] == "changed"
 
 
 def test_a_file_recorded_without_a_hash_passes_only_if_its_etag_proves_it(history):
@@ -45,7 +50,7 @@ def test_a_file_recorded_without_a_hash_passes_only_if_its_etag_proves_it(histor
     history.add("unhashed", [], [file("/data/big", None, size=size, unhashed="over the budget")])
     assert "over the budget" in history.plugin("verify", history.download("big", "model"), code=1).stdout
     upload = history.add("upload", [], [s3_object("s3://bucket/model", md5, size=size)])
-    assert states(history, history.download("model", "model"), code=0) == {"model": "ok"}
+    assert states(history, history.download("model", "model"), passes=True) == {"model": "ok"}
     assert history.traced("model") == {upload}
 
 
@@ -89,7 +94,7 @@ def test_files_behind_a_link_to_a_folder_are_read(history):
     history.download("copy/config", "config")
     history.download("elsewhere/0", "tampered")
     (history.plugin.cwd / "copy/shards").symlink_to("../elsewhere")
-    assert states(history, "copy", code=1)["copy/shards/0"] == "changed"
+    assert states(history, "copy", passes=False)["copy/shards/0"] == "changed"
 
 
 def test_a_hash_passes_only_with_its_file_and_unlisted_outputs_never_do(history):
@@ -97,7 +102,7 @@ def test_a_hash_passes_only_with_its_file_and_unlisted_outputs_never_do(history)
     history.add("train", [], [model := file("/data/out/model.pt", "model")], output_rollups=rolled_up)
     assert "no file" in history.plugin("verify", model.sha256[:12], code=1).stderr
     history.plugin("verify", model.sha256[:12], "--in", history.download("copy/model.pt", "model"))
-    assert states(history, "copy", code=1) == {"copy/model.pt": "ok", "pvc://data/out/parts/": "unknown"}
+    assert states(history, "copy", passes=False) == {"copy/model.pt": "ok", "pvc://data/out/parts/": "unknown"}
 
 
 @pytest.mark.parametrize("lost", ["model.safetensors", "checkpoint-9/model.safetensors"])
@@ -109,7 +114,7 @@ def test_a_twin_stands_for_its_upload_but_not_for_another_file_of_its_volume(his
         history.download(use.path.replace("/data/out", "copy"), "model")
     history.plugin("verify", "job/train", "--in", "copy")
     (history.plugin.cwd / "copy" / lost).unlink()
-    assert "missing" in states(history, "job/train", "--in", "copy", code=1).values()
+    assert "missing" in states(history, "job/train", "copy", passes=False).values()
 
 
 @pytest.mark.parametrize(
@@ -121,11 +126,11 @@ def test_a_good_file_set_aside_does_not_excuse_a_corrupt_one_in_its_place(histor
     history.download(f"{aside}/sh-1.bin", "1")
     history.download(f"{folder}/sh-2.bin", "2")
     corrupt = history.download(f"{folder}/sh-1.bin", "corrupt")
-    assert states(history, "job/train", "--in", "c5", code=1)[corrupt] == "changed"
+    assert states(history, "job/train", "c5", passes=False)[corrupt] == "changed"
 
 
 def test_a_namesake_set_aside_does_not_fail_a_good_file_in_its_place(history):
     history.add("train", [], [file("/data/out/model.pt", "model")])
     history.download("copy/old/model.pt", "earlier")
     good = history.download("copy/model.pt", "model")
-    assert states(history, "job/train", "--in", "copy", code=0) == {good: "ok"}
+    assert states(history, "job/train", "copy", passes=True) == {good: "ok"}

@@ -66,6 +66,13 @@ class History:
     def edges(self, target, **options):
         return {(edge["from"], edge["to"], edge["by"]) for edge in self._trace(target, options).edges()}
 
+    def compared(self, a, b):
+        """What `compare -o json` prints."""
+        return open_store(self.plugin.store).compare(self._word(a), self._word(b)).to_dict()
+
     def _trace(self, target, options):
+        return open_store(self.plugin.store).trace(self._word(target), **options)
+
+    def _word(self, target):
         local = self.plugin.cwd / target
-        return open_store(self.plugin.store).trace(local if local.exists() else target, **options)
+        return local if local.exists() else target

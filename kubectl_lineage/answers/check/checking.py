@@ -31,7 +31,8 @@ def judge(
             bans += bans_of(question, rule, notes)
     allowed = Allowed(question, policy.named("only-from"))
     writes = [write for member in target.of_files for write in starting_writes(question, member)]
-    writes.sort(key=lambda write: -(write.file.size or 0))  # Paths then start at the weights.
+    # Paths then start at the weights.
+    writes.sort(key=lambda write: (question.roles.of(write.file) != "model", -(write.file.size or 0)))
     whole = Ancestry(question, target.runs, writes, WalkUp(question.flows, question.progress))
 
     found = [Violation(FRESH, f"the store may be stale: {reason}", is_unknown=True) for reason in staleness]

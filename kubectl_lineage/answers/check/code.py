@@ -34,7 +34,8 @@ def unclean_code(ancestry: Ancestry, rule: Rule, repository: Repository) -> Iter
             message = f"it was started from commit {(origin.git_commit or '')[:12]} with uncommitted changes"
             yield ancestry.violation(rule, run, message)
         elif not origin.git_commit or origin.git_dirty is None:
-            yield ancestry.violation(rule, run, "no commit is recorded for where it was started from", "NoCommit")
+            why = "it was started outside a git repository, or with plain kubectl"
+            yield ancestry.violation(rule, run, f"{ancestry.runs[run].reference} has no commit: {why}", "NoCommit")
         if not origin.git_dirty:
             yield from _strange_files(ancestry, rule, run, repository)
 

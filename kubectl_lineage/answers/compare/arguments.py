@@ -40,6 +40,11 @@ def aligned(a: Words, b: Words) -> Iterator[Aligned]:
     one, other = _commands(a), _commands(b)
     if one == other and a != b:  # Only the spacing differs, which may matter in a here-document.
         one, other = [a], [b]
+    return aligned_in_turn(one, other)
+
+
+def aligned_in_turn(one: list[Words], other: list[Words]) -> Iterator[Aligned]:
+    """Of commands that ran one after another."""
     a_programs, b_programs = ([command[0] for command in commands] for commands in (one, other))
     for _, a_from, a_to, b_from, b_to in SequenceMatcher(None, a_programs, b_programs, False).get_opcodes():
         left, right = one[a_from:a_to], other[b_from:b_to]
@@ -62,6 +67,16 @@ def options_of(command: list[str]) -> dict[str, str]:
                 if value or name not in _OF_INTERPRETERS:
                     options[name.lstrip("-")] = value or "true"
     return options
+
+
+def runs_a_shell(command: Words) -> bool:
+    return any(posixpath.basename(word) in _SHELLS or word.endswith(".sh") for word in command)
+
+
+def inline_script(command: Words) -> str | None:
+    """What it gives a shell with -c."""
+    position = _inline_position(command)
+    return command[position] if position else None
 
 
 def names_a_peer(option: str) -> bool:
@@ -164,12 +179,17 @@ def _name(word: str) -> str:
 
 
 def _commands(command: Words) -> list[Words]:
+    if position := _inline_position(command):
+        return [command[:position] + command[position + 1 :], *_in_script(command[position])]
+    return [command]
+
+
+def _inline_position(command: Words) -> int | None:
     for position, word in enumerate(command[1:-1], 1):
         runs_script = re.fullmatch(r"-[a-z]*c[a-z]*", word)
         if runs_script and any(posixpath.basename(before) in _SHELLS for before in command[:position]):
-            around = command[: position + 1] + command[position + 2 :]
-            return [around, *_in_script(command[position + 1])]
-    return [command]
+            return position + 1
+    return None
 
 
 def _in_script(script: str) -> list[Words]:

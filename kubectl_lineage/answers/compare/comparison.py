@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
+from posixpath import dirname
 
 from kubectl_lineage.answers.compare import differences
-from kubectl_lineage.answers.compare.difference import Difference, Sameness, sameness
+from kubectl_lineage.answers.compare.difference import Difference, Sameness, State, sameness
 from kubectl_lineage.answers.compare.files import between_files
 from kubectl_lineage.answers.compare.folders import Folders, Used
 from kubectl_lineage.answers.compare.sources import Sources, load_sources
@@ -17,10 +19,11 @@ from kubectl_lineage.answers.runs import gaps_of
 from kubectl_lineage.answers.targets import RawData, Target
 from kubectl_lineage.model import FileUse, Task
 from kubectl_lineage.model.files import scratch_copies
-from kubectl_lineage.model.roles import Roles
+from kubectl_lineage.model.roles import Roles, is_clutter
 from kubectl_lineage.model.summaries import RunGap, RunSummary
 
 _MOST_COMPARISONS = 20
+_MOST_NEIGHBOURS = 1000
 RunPair = tuple[Maker, Maker]
 
 
@@ -58,14 +61,23 @@ class RunComparison:
         for earlier in self.upstream:
             yield from earlier.walk()
 
-    def cause(self) -> tuple[RunComparison, Difference] | None:
-        """The likeliest difference, followed as far upstream as the record goes."""
-        first = next((it for it in self.differences if it.state != "unknown" and not it.is_aside), None)
+    def cause(self, effect: State = "changed") -> tuple[RunComparison, Difference] | None:
+        """The likeliest difference, followed as far upstream as the record goes.
+
+        `effect` is how a file that these runs made differs. An extra shard comes of an extra source, not a missing one.
+        """
+        known = [it for it in self.differences if it.state != "unknown" and not it.is_aside]
+        if not known:
+            return None
+        first = known[0]
+        if effect != "changed" and first.state != "changed":
+            alike = (it for it in known if (it.state, it.category, it.minor) == (effect, first.category, first.minor))
+            first = next(alike, first)
         for earlier in self.upstream:
-            found = earlier.cause() if first in earlier.explains and not earlier.is_sequence else None
+            found = earlier.cause(first.state) if first in earlier.explains and not earlier.is_sequence else None
             if found and not found[1].minor:
                 return found
-        return (self, first) if first else None
+        return self, first
 
 
 @dataclass(frozen=True)
@@ -95,8 +107,9 @@ def compare_runs(question: Question, a: Maker, b: Maker, seen: set[RunPair]) -> 
     one, other = load_sources(question, a, b)
     found = differences.between(one, other, question.roles)
     makers = _makers(question, one, found), _makers(question, other, found)
+    usual = _usual_maker(question, one, makers[0], found), _usual_maker(question, other, makers[1], found)
     upstream, is_cut_short = [], False
-    for pair, explains in _by_makers(found, *makers).items():
+    for pair, explains in _by_makers(found, *makers, *usual).items():
         # Where one of the two continues from the other, going on would only repeat the comparison.
         if pair in seen or pair[0].overlaps(pair[1]) or any(it.overlaps(own) for it in pair for own in (a, b)):
             continue
@@ -134,7 +147,8 @@ def _between_results(question: Question, one: Sources, other: Sources, caches: S
 def _results(question: Question, sources: Sources, caches: Sequence[FileUse]) -> list[FileUse]:
     outputs, cached = sources.run.last_outputs(), {use.uri for use in caches}
     is_copy = scratch_copies([*sources.files, *outputs])
-    return [it for it in outputs if not is_copy(it) and it.uri not in cached and question.linker.carries_descent(it)]
+    own = (use for use in outputs if not (is_copy(use) or use.uri in cached or is_clutter(use.uri)))
+    return list(filter(question.linker.carries_descent, own))
 
 
 def _makers(question: Question, sources: Sources, found: Sequence[Difference]) -> dict[object, Maker]:
@@ -144,20 +158,32 @@ def _makers(question: Question, sources: Sources, found: Sequence[Difference]) -
     return {link.read.file.version: Maker(link.write.actor.run, link.write.actor.group) for link in links}
 
 
+def _usual_maker(
+    question: Question, sources: Sources, makers: dict[object, Maker], found: Sequence[Difference]
+) -> Maker | None:
+    """The one run that made this side's differing inputs or, failing those, its files beside the other's extra ones."""
+    runs = set(makers.values())
+    if not runs:
+        extra = (it.name for it in found if it.state in ("added", "removed") and isinstance(it.a or it.b, FileUse))
+        folders = set(map(dirname, extra))
+        beside = (read for read in sources.reads.values() if dirname(read.file.uri) in folders)
+        links = question.linker.links_to(islice(beside, _MOST_NEIGHBOURS)) if folders else []
+        runs = {Maker(link.write.actor.run, link.write.actor.group) for link in links}
+    return runs.pop() if len(runs) == 1 else None
+
+
 def _by_makers(
-    found: Sequence[Difference], of_a: dict[object, Maker], of_b: dict[object, Maker]
+    found: Sequence[Difference],
+    of_a: dict[object, Maker],
+    of_b: dict[object, Maker],
+    usual_a: Maker | None,
+    usual_b: Maker | None,
 ) -> dict[RunPair, list[Difference]]:
-    """A file that only one run read is put with the other side's maker, if that is clear."""
-    sole_a, sole_b = _sole(of_a), _sole(of_b)
+    """A file that only one run read is put with the other side's usual maker."""
     pairs: dict[RunPair, list[Difference]] = defaultdict(list)
     for difference in (it for it in found if isinstance(it.a or it.b, FileUse)):
-        one = of_a.get(difference.a.version) if isinstance(difference.a, FileUse) else sole_a
-        other = of_b.get(difference.b.version) if isinstance(difference.b, FileUse) else sole_b
+        one = of_a.get(difference.a.version) if isinstance(difference.a, FileUse) else usual_a
+        other = of_b.get(difference.b.version) if isinstance(difference.b, FileUse) else usual_b
         if one and other:
             pairs[one, other].append(difference)
     return pairs
-
-
-def _sole(makers: dict[object, Maker]) -> Maker | None:
-    runs = set(makers.values())
-    return runs.pop() if len(runs) == 1 else None

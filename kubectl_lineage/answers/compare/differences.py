@@ -8,7 +8,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from kubectl_lineage.answers.compare.arguments import aligned, names_a_peer
+from kubectl_lineage.answers.compare.arguments import (
+    Aligned,
+    aligned,
+    aligned_in_turn,
+    inline_script,
+    names_a_peer,
+    runs_a_shell,
+)
 from kubectl_lineage.answers.compare.difference import CATEGORIES, Difference, between_values
 from kubectl_lineage.answers.compare.facts import between_facts
 from kubectl_lineage.answers.compare.files import between_inputs
@@ -48,8 +55,6 @@ def between(first: Sources, second: Sources, roles: Roles) -> list[Difference]:
     folders = Folders(first.used, second.used, roles)
     commits = [replace(it, is_aside=a.complete and b.complete) for it in _commits(a, b)]
     found = [*folders.differences(), *commits, *_manifests(a, b), *between_facts(a, b)]
-    if first.is_trial and second.is_trial:
-        found += between_values("settings", "rank", _ranks(a), _ranks(b))
     found += between_values("settings", "failed attempts", _failed_attempts(a), _failed_attempts(b), minor=True)
     groups_a, groups_b = _groups(a), _groups(b)
     if len(groups_a) == len(groups_b) == 1:
@@ -62,6 +67,10 @@ def between(first: Sources, second: Sources, roles: Roles) -> list[Difference]:
         for one, other in zip(tasks_a, tasks_b, strict=False):
             found += [*_arguments(prefix, one, other, sides), *_images(prefix, one, other)]
             found += _variables(prefix, one, other, sides)
+    ranks = _ranks(a), _ranks(b)
+    # A variable such as JOB_COMPLETION_INDEX may have said so already.
+    if first.is_trial and second.is_trial and all((it.a, it.b) != ranks for it in found):
+        found += between_values("settings", "rank", *ranks)
     inputs = [[file for file in side.inputs if not folders.absorbs(file)] for side in sides]
     files = looked_into(between_inputs(inputs[0], inputs[1], roles), first, second)
     appended = {*_appended_to(first, roles), *_appended_to(second, roles)}
@@ -118,15 +127,40 @@ def _arguments(prefix: str, a: Task, b: Task, sides: tuple[_Side, _Side]) -> Ite
     if not a.command or not b.command:
         yield Difference("arguments", f"{prefix}command", "unknown", None, None, "not recorded")
         return
-    for name, *words in aligned(a.command, b.command):
+    if any(map(_hides_arguments, (a, b))):
+        yield Difference("arguments", f"{prefix}command", "unknown", None, None, "a shell filled in some of them")
+    for name, *words in _aligned_tasks(a, b):
         one, other = (None if each is None else " ".join(each) for each in words)
         given = ((side, word) for side, each in zip(sides, words, strict=True) for word in each or ())
-        minor = one != other and all(side.names_an_output(word) for side, word in given)
+        minor = is_output = one != other and all(side.names_an_output(word) for side, word in given)
         if names_a_peer(name) and one and other:
             if one != other and one.replace(sides[0].run.workload.name, sides[1].run.workload.name) == other:
                 continue
             minor = True
-        yield from between_values("arguments", prefix + name, one, other, minor)
+        for difference in between_values("arguments", prefix + name, one, other, minor):
+            yield replace(difference, is_aside=is_output)
+
+
+def _aligned_tasks(a: Task, b: Task) -> Iterator[Aligned]:
+    """A shell may work arguments out, so what it gave to Python comes first."""
+    commands_tell_all = all(map(_is_literal, (a, b)))
+    programs = [task.programs or ([] if runs_a_shell(task.command) else [task.command]) for task in (a, b)]
+    if (a.programs or b.programs) and all(programs):
+        is_one_bare = not (a.programs and b.programs)
+        if is_one_bare or not commands_tell_all:
+            yield from aligned_in_turn(*programs)
+        if is_one_bare:
+            return
+    yield from aligned(a.command, b.command)
+
+
+def _is_literal(task: Task) -> bool:
+    script = inline_script(task.command)
+    return script is not None and not re.search(r"[$`*]|\.sh\b", script)
+
+
+def _hides_arguments(task: Task) -> bool:
+    return not task.programs and "$" in (inline_script(task.command) or "")
 
 
 def _images(prefix: str, a: Task, b: Task) -> Iterator[Difference]:

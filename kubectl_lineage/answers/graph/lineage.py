@@ -112,6 +112,8 @@ def trace_up(question: Question, target: Target, depth: int | None = None, one_m
     walk = WalkUp(question.flows, question.progress)
     writes = [write for member in target.of_files for write in starts.telling_writes(question, member)]
     copies = starts.copies_among(question, writes)
+    if target.is_local_folder:
+        writes.sort(key=lambda write: question.roles.of(write.file) != "model")
     writes.sort(key=lambda write: write.key in copies)
     if one_maker and target.by_content:
         writes = list({write.file.sha256 or write.key: write for write in reversed(writes)}.values())

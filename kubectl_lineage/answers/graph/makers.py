@@ -31,6 +31,9 @@ def maker_of(question: Question, target: Target) -> Maker | None:
     if not target.versions:
         raise NotRecorded(question, target)
     writes = originals(question, telling_writes(question, target))
+    # Unrelated runs save the same tokenizer, so a folder with weights in it stands for their maker alone.
+    if len(target.local) > 1 and (weights := {it.sha256 for it in target.local if question.roles.of(it) == "model"}):
+        writes = [it for it in writes if it.file.sha256 in weights or question.roles.of(it.file) == "model"]
     if not writes:
         return None
     # Of a folder, the biggest file is the one that is asked about. Of the runs that made it, the closest in name.
