@@ -13,8 +13,7 @@ from kubectl_lineage.answers.graph.makers import run_behind, shared_ending
 from kubectl_lineage.answers.graph.starts import logs_among, writers
 from kubectl_lineage.answers.local_files import is_paperwork, recorded_as
 from kubectl_lineage.answers.question import Question
-from kubectl_lineage.answers.targets import RawData, Target
-from kubectl_lineage.errors import LineageError
+from kubectl_lineage.answers.targets import RawData, Target, UnrecordedWeights
 from kubectl_lineage.model import FileUse, Run
 from kubectl_lineage.model.files import distinct, scratch_copies
 from kubectl_lineage.model.summaries import RunSummary
@@ -62,9 +61,8 @@ def provenance(question: Question, target: Target) -> Provenance:
     if target.run:
         return Provenance(maker.workload.name, _products(question, maker), [], maker, stages, lineage)
     files, strangers = _own_files(question, target, maker)
-    # One that spoke only of the files around it would seem to vouch for the model.
     if target.local and (models := [file for file in strangers if question.roles.of(file) == "model"]):
-        raise LineageError(f"no recorded run wrote {models[0].path}", f'See "kubectl lineage verify {target.name}".')
+        raise UnrecordedWeights(target, models[0])
     return Provenance(_name(target, files), files, strangers, maker, stages, lineage)
 
 

@@ -97,6 +97,14 @@ class RawData(LineageError):
             super().__init__(f"no recorded run wrote {name}", "It is raw data. Name a run, or a file that a run wrote.")
 
 
+class UnrecordedWeights(LineageError):
+    """An answer about only the files around them would seem to be about the model."""
+
+    def __init__(self, target: Target, weights: FileUse) -> None:
+        hint = f'See "kubectl lineage verify {one_line(target.name)}".'
+        super().__init__(f"no recorded run wrote {one_line(weights.path or weights.uri)}", hint)
+
+
 def _possible_makers(question: Question, target: Target) -> list[str]:
     folders = [folder for folder in question.index.vaguely_written if any(map(folder.may_hold, target.uris))]
     return [

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kubectl_lineage.answers.graph.starts import copies_among, telling_writes
 from kubectl_lineage.answers.question import Question
-from kubectl_lineage.answers.targets import NotRecorded, Target
+from kubectl_lineage.answers.targets import NotRecorded, Target, UnrecordedWeights
 from kubectl_lineage.model.batches import Key, Use, distinct_uses, parts_of
 
 
@@ -32,8 +32,12 @@ def maker_of(question: Question, target: Target) -> Maker | None:
         raise NotRecorded(question, target)
     writes = originals(question, telling_writes(question, target))
     # Unrelated runs save the same tokenizer, so a folder with weights in it stands for their maker alone.
-    if len(target.local) > 1 and (weights := {it.sha256 for it in target.local if question.roles.of(it) == "model"}):
-        writes = [it for it in writes if it.file.sha256 in weights or question.roles.of(it.file) == "model"]
+    weights = [file for file in target.local if question.roles.of(file) == "model"]
+    if writes and weights and len(target.local) > 1:
+        hashes = {file.sha256 for file in weights}
+        writes = [it for it in writes if it.file.sha256 in hashes or question.roles.of(it.file) == "model"]
+        if not writes:
+            raise UnrecordedWeights(target, weights[0])
     if not writes:
         return None
     # Of a folder, the biggest file is the one that is asked about. Of the runs that made it, the closest in name.
