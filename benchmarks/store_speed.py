@@ -30,7 +30,7 @@ def write_log(path: Path, label: str, key: PrivateKey) -> None:
         number = order * 7919 % FILES
         name = b"/data/imagenet/train/n%08d/%07d.JPEG" % (number % 1000, number)
         size, modified = 90_000 + number % 40_000, 1_600_000_000 * 10**9 + number * 1_000_003
-        return "", "in", order, name, size, modified, now + order * 51_237, hashlib.sha256(name).digest(), "current"
+        return FileRow("", "in", order, name, size, modified, now + order * 51_237, hashlib.sha256(name).digest())
 
     def batches():
         yield [start], b""

@@ -104,4 +104,4 @@ def repacked(frame: Frame, records: list[Any]) -> bytes:
 def _file_row(file: Checked) -> FileRow:
     result = bytes.fromhex(file["sha256"]) if file["sha256"] else file["unhashed"] or ""
     where = file["scope"], file["side"], file["version"], to_blob(file["path"])
-    return *where, file["size"], file["modified"], file["at"], result, file["state"], file["identity"] or ""
+    return FileRow(*where, file["size"], file["modified"], file["at"], result, file["state"], file["identity"] or "")

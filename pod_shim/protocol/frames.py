@@ -8,7 +8,7 @@ import operator
 import re
 import zlib
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple, Optional, Sequence, Tuple, Union
+from typing import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple, Sequence
 
 if TYPE_CHECKING:
     from pod_shim.protocol.records import Record
@@ -56,9 +56,19 @@ class Frame(NamedTuple):
     records: Sequence[Record]
 
 
-# A File record as the recorder holds it: scope, side, version, path, size, modified, at, the digest or the reason for
-# having none, state and identity.
-FileRow = Tuple[str, str, int, bytes, Optional[int], Optional[int], int, Union[bytes, str], str, str]
+class FileRow(NamedTuple):
+    """A File record as the recorder holds it."""
+
+    scope: str
+    side: str
+    version: int
+    path: bytes
+    size: int | None
+    modified: int | None
+    at: int
+    result: bytes | str  # The digest, or the reason for having none.
+    state: str = "current"
+    identity: str = ""
 
 
 def pack(frame: Frame, digests: bytes = b"") -> bytes:
@@ -105,7 +115,7 @@ def unpack(plain: bytes) -> Frame:
 
 def _unpack_files(columns: list[Any], digests: str) -> list[dict[str, Any]]:
     scopes, sides, versions, paths, sizes, modified, at, reasons, states = columns[:9]
-    identities = columns[9] if columns[9:] else [""] * len(states)  # Release 0.1 sends none.
+    identities = columns[9] if len(columns) > 9 else [""] * len(states)  # Release 0.1 sends none.
     if reasons.count(None) * 64 != len(digests) or set(map(type, [*versions, *modified, *at])) != {int}:
         raise ValueError("not a frame")
     next_digest = iter([digests[start : start + 64] for start in range(0, len(digests), 64)]).__next__

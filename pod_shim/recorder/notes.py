@@ -87,7 +87,7 @@ class Notes:
         if not self._objects:
             from pod_shim.recorder.network.objects import Objects
 
-            self._objects = Objects(self._sender.record, self._hash_file, self._sender.listing)
+            self._objects = Objects(self._sender, self._hash_file)
         if not self._objects.is_repeat(scope, note):
             self._sender.expect(scope)
         self._objects.add_note(scope, at, note)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pod_shim.protocol import journal
-from pod_shim.protocol.frames import MAX_PLAIN, SEAL_OVERHEAD, Source, to_line, unpack
+from pod_shim.protocol.frames import MAX_PLAIN, SEAL_OVERHEAD, FileRow, Source, to_line, unpack
 from pod_shim.recorder.environment.start import opening_records
 from pod_shim.recorder.transport.sender import Sender
 from pod_shim.redaction import Secrets
@@ -21,7 +21,7 @@ def sent(rows=(), records=()):
     frames = []
     sender = Sender(SOURCE, frames.extend, MAX_PLAIN, Secrets({}))
     for row in rows:
-        sender.file(row)
+        sender.file(FileRow(*row))
     for record in records:
         sender.record(record)
     sender.flush({"t": "end", "at": 1, "exit_code": 0})

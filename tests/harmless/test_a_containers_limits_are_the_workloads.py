@@ -180,7 +180,7 @@ os.mkdir("/tmp/out"); open("/tmp/out/model", "w").write("weights")"""
 
     shown = klineage.json("show")
     [task] = shown["tasks"]
-    assert len(namespace.kubectl("logs", "job/unpack")) < 200 << 10  # Listing them all would take over 1 MiB.
+    assert len(namespace.kubectl("logs", "job/unpack")) < 105 << 10  # Listing them all would take over 1 MiB.
     assert len(task["outputs"]) + sum(rollup["files"] for rollup in task["outputRollups"]) == 20_000
     assert {use["path"]: use["sha256"] for use in task["outputs"]}["/tmp/out/model"] == sha256("weights")
     assert not any("/18" in each["path"][:12] for each in task["outputs"] + task["outputRollups"])
@@ -200,7 +200,7 @@ shutil.rmtree("/tmp/4/scratch"); open("/tmp/model", "w").write("weights")"""
 
     shown = klineage.json("show")
     [task] = shown["tasks"]
-    assert len(namespace.kubectl("logs", "job/unpack")) < 275 << 10
+    assert len(namespace.kubectl("logs", "job/unpack")) < 210 << 10
     assert len(task["outputs"]) + sum(rollup["files"] for rollup in task["outputRollups"]) == 1501
     listed = {use["path"]: use["sha256"] for use in task["outputs"]}
     assert listed.pop("/tmp/model") == sha256("weights")

@@ -21,7 +21,7 @@ from hypothesis import strategies as st
 from kubectl_lineage.server.proxy import bodies
 from kubectl_lineage.server.proxy.server import ProxyServer
 from kubectl_lineage.server.proxy.upstream import Upstream
-from pod_shim.recorder.network.objects import Objects
+from tests.objects.collecting import objects_into
 from tests.support.cluster import eventually
 from tests.support.minio import free_port
 
@@ -55,7 +55,7 @@ class Proxy:
 
         def merged():
             records = []
-            objects = Objects(records.append, None)
+            objects = objects_into(records)
             for note in list(self.notes):
                 objects.add_note("", 1, note)
             objects.flush()

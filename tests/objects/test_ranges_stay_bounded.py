@@ -3,13 +3,13 @@ import random
 import tracemalloc
 import zlib
 from itertools import pairwise
-from types import SimpleNamespace
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pod_shim.protocol.frames import MAX_PLAIN
-from pod_shim.recorder.network.objects import MAX_RANGES, Objects, merge_ranges
+from pod_shim.recorder.network.objects import MAX_RANGES, merge_ranges
+from tests.objects.collecting import objects_into
 
 NOTE = {"side": "in", "uri": "s3://b/k", "endpoint": None, "etag": "e", "version_id": None}
 RANGES = st.lists(st.tuples(st.integers(0, 200), st.integers(0, 9)).map(lambda pair: (pair[0], sum(pair))))
@@ -21,7 +21,7 @@ def covered(ranges):
 
 def read(offsets, length, size, flush_every):
     records = []
-    objects = Objects(records.append, None)
+    objects = objects_into(records)
     for count, offset in enumerate(offsets, 1):
         objects.add_note("", count, {**NOTE, "size": size, "range": [offset, offset + length - 1]})
         if count % flush_every == 0:
@@ -42,16 +42,6 @@ def test_merging_loses_no_byte_and_admits_any_that_it_adds(ranges, limit):
 def test_the_records_add_up_to_what_was_read(offsets, flush_every):
     sent = [span for record in read(offsets, 3, 1000, flush_every) for span in record["ranges"]]
     assert covered(sent) == covered((offset, offset + 2) for offset in offsets)
-
-
-def test_past_the_log_budget_each_object_is_counted_once_however_often_it_is_read():
-    listed, counted = [], []
-    budget = SimpleNamespace(lists=lambda *_: number < 100, roll_up=lambda side, scope, uri, *_: counted.append(uri))
-    objects = Objects(listed.append, None, budget)
-    for number in range(50_000):
-        objects.add_note("", 1, {**NOTE, "uri": f"s3://b/{number % 25_000}", "size": 1})
-    objects.flush()
-    assert (len(listed), len(counted), len(set(counted))) == (100, 24_900, 24_900)
 
 
 def test_100000_adjacent_reads_are_one_whole_read():

@@ -14,7 +14,6 @@ from tests.support.capture import write_files
 from tests.support.rolled_up import Runs, numbered
 
 TOKEN = "ghp_" + "A1b2C3d4E5f6" * 3
-ROOM_FOR_NAMES = 320 << 10  # Outputs are sent in bursts, which must fit the eighth that is kept for names.
 
 
 @pytest.fixture
@@ -79,9 +78,9 @@ def test_ranks_that_divide_the_files_otherwise_read_the_same_data(runs):
 
 def test_rolled_up_outputs_lead_to_their_readers_and_back(runs):
     files = numbered(each=1600)
-    outdated = runs.add({"raw.tar": "old"}, writes=files, budget=ROOM_FOR_NAMES)
+    outdated = runs.add({"raw.tar": "old"}, writes=files)
     write_files(runs.folder, files)
-    prepare = runs.add({"raw.tar": "newest"}, writes=files, budget=ROOM_FOR_NAMES)
+    prepare = runs.add({"raw.tar": "newest"}, writes=files)
     train = runs.add(files, writes={"model.pt": "weights " * 20}, seed=1)
     sampler = runs.add({"set/5/image_00499.jpg": "set/5/image_00499.jpg"})
     runs.add({"set/other.jpg": "other"})
@@ -99,7 +98,7 @@ def test_rolled_up_outputs_lead_to_their_readers_and_back(runs):
 def test_files_that_were_overwritten_by_name_lead_to_their_last_writer_only(runs):
     files = numbered(2, 5000)
     write_files(runs.folder, files | {"set/0/README": "", "set/1/README": ""})
-    outdated, last = (runs.add({"raw": age}, writes=files, budget=ROOM_FOR_NAMES) for age in ("old", "new"))
+    outdated, last = (runs.add({"raw": age}, writes=files) for age in ("old", "new"))
     train = runs.add(files, seed=1)
     assert runs.store.load_run(last).tasks[0].output_rollups
     assert runs.answers.trace(train).run_ids == [train, last]

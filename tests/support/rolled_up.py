@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from kubectl_lineage import open_store
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.store import Store
-from pod_shim.protocol.frames import MAX_PLAIN, Source, to_line
+from pod_shim.protocol.frames import MAX_PLAIN, FileRow, Source, to_line
 from pod_shim.recorder.files.inputs import Inputs
 from pod_shim.recorder.transport.sender import Sender
 from pod_shim.redaction import Secrets
@@ -45,7 +45,7 @@ class Runs:
             inputs.tend(urgent=True, is_end=True)
             for name, content in (writes or {}).items():
                 at, path = moment(start + 50), bytes(self.folder / name)
-                sender.listing.output(("", "out", 0, path, size, at, at, _digest(content), "current", ""), None)
+                sender.listing.output(FileRow("", "out", 0, path, size, at, at, _digest(content)), None)
             sender.listing.settle(AT_ONCE)
             sender.flush(records.end(at=start + 99))
         times = {"started": moment(start), "finished": moment(start + 100)}

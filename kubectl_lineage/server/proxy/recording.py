@@ -38,7 +38,7 @@ class Recording:
         self._sender = Sender(
             source, self._deliver, MAX_PLAIN, Secrets(os.environ), config.log_budget, lambda: log.written
         )
-        self._objects = Objects(self._sender.record, lambda *_: None, self._sender.listing)  # It sees no local files.
+        self._objects = Objects(self._sender, lambda *_: None)  # It sees no local files.
         self._lock = threading.Lock()
         self._active = self._idle = False
         self._sent_at = 0.0

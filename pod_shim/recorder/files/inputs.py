@@ -9,6 +9,7 @@ from collections import deque
 from functools import partial
 from typing import TYPE_CHECKING, Callable, Iterator, Mapping
 
+from pod_shim.protocol.frames import FileRow
 from pod_shim.protocol.journal import CHANGED, DEVICE, INODE, MODIFIED, SIZE, Event, Stamp, changed_at, has_same_content
 from pod_shim.protocol.known import LASTING, REUSED
 from pod_shim.recorder.files.hashing import (
@@ -24,7 +25,6 @@ from pod_shim.recorder.files.hashing import (
 from pod_shim.recorder.files.known import was_quiet
 
 if TYPE_CHECKING:
-    from pod_shim.protocol.frames import FileRow
     from pod_shim.protocol.layout import RecorderConfig
     from pod_shim.recorder.files.hashing import Hasher
     from pod_shim.recorder.files.known import Known
@@ -264,5 +264,5 @@ def _row(item: Input, state: str = "current") -> FileRow:
         identity += LASTING
     elif item.result in (MAPPED, REWRITTEN, CHANGED_FIRST):  # Another rank's hash must not stand in for it.
         identity = ""
-    size, modified = stamp[SIZE], stamp[MODIFIED]
-    return item.scope, "in", item.version, item.listed_as, size, modified, item.at, item.result, state, identity
+    path, size, modified = item.listed_as, stamp[SIZE], stamp[MODIFIED]
+    return FileRow(item.scope, "in", item.version, path, size, modified, item.at, item.result, state, identity)

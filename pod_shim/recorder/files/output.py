@@ -11,13 +11,11 @@ settles with that, it was never an output.
 from __future__ import annotations
 
 from enum import Enum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from pod_shim.protocol.frames import FileRow
 from pod_shim.protocol.journal import CHANGED, INODE, MODIFIED, SIZE, Stamp, has_same_content
 from pod_shim.recorder.files.hashing import NOT_YET, STILL_WRITTEN
-
-if TYPE_CHECKING:
-    from pod_shim.protocol.frames import FileRow
 
 _STREAK_ENDS = 60 * 10**9
 
@@ -174,13 +172,14 @@ class Output:
     # A settled output as plain values, to be kept on disk.
 
     def pack(self) -> tuple[Any, ...]:
-        original = self.original and tuple(self.original)
-        return self.scope, self.stamp, self.written_at, original, self.result, self.result_at, self.streak, self.told
+        original, told = self.original and tuple(self.original), self.told and tuple(self.told)
+        return self.scope, self.stamp, self.written_at, original, told, self.result, self.result_at, self.streak
 
     @classmethod
     def unpack(cls, path: bytes, values: tuple[Any, ...]) -> Output:
-        scope, stamp, written_at, original, *knowledge = values
+        scope, stamp, written_at, original, told, *hashing = values
         output = cls(scope, path, stamp, written_at)
-        output.state, output.original = State.SETTLED, original and Original(*original)
-        output.result, output.result_at, output.streak, output.told = knowledge
+        output.state = State.SETTLED
+        output.original, output.told = original and Original(*original), told and FileRow(*told)
+        output.result, output.result_at, output.streak = hashing
         return output

@@ -8,10 +8,12 @@ import time
 from functools import partial
 from typing import TYPE_CHECKING, Callable, Iterable, Iterator
 
+from pod_shim.protocol.frames import FileRow
 from pod_shim.protocol.journal import CHANGED, DEVICE, INODE, MODIFIED, SIZE, Stamp
 from pod_shim.protocol.known import LASTING
 from pod_shim.recorder.files.hashing import CHANGED_FIRST, GONE, NOT_YET, OUT_OF_TIME, UNREADABLE, look_at
 from pod_shim.recorder.files.output import State
+from pod_shim.recorder.transport.listing import UNLISTED
 
 if TYPE_CHECKING:
     from pod_shim.recorder.files.hashing import Hasher
@@ -184,18 +186,9 @@ class Watcher:
         at = max(output.written_at, min(output.stamp[CHANGED], time.time_ns()))
         is_lasting = state == "current" and output.is_hashed and output.was_let_go
         identity = self._known.identity(output.path, output.stamp) if is_lasting else ""
-        row = (
-            output.scope,
-            "out",
-            0,
-            output.path,
-            size,
-            modified,
-            at,
-            output.result,
-            state,
-            identity and identity + LASTING,
-        )
+        if identity:
+            identity += LASTING
+        row = FileRow(output.scope, "out", UNLISTED, output.path, size, modified, at, output.result, state, identity)
         output.note_told(self._sender.listing.output(row, output.told))
 
     def _go_on_sweeping(self) -> None:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import binascii
-import json
 from email.utils import mktime_tz, parsedate_tz
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Callable, List, Optional, Tuple
 
+from pod_shim.protocol.frames import FileRow
 from pod_shim.protocol.rollups import object_digest
+from pod_shim.recorder.transport.listing import UNLISTED
+from pod_shim.recorder.transport.sender import MOST_FOR_A_RECORD
 
 if TYPE_CHECKING:
-    from pod_shim.protocol.records import Object, Record
+    from pod_shim.protocol.records import Object
     from pod_shim.protocol.s3_notes import Note
-    from pod_shim.recorder.transport.listing import Listing
+    from pod_shim.recorder.transport.sender import Sender
 
 Ranges = List[Tuple[int, int]]
 HashFile = Callable[[bytes, int, int, Callable[[Optional[str]], None]], None]
@@ -21,7 +23,6 @@ HashFile = Callable[[bytes, int, int, Callable[[Optional[str]], None]], None]
 MAX_RANGES = 1000  # Of one object. Past that, the nearest are joined, and the record says so.
 _RANGES_PER_RECORD = 100  # Fits a frame, beside the longest key.
 _MAX_REMEMBERED = 20_000  # Versions and ranges. Forgetting a version only means that it may be sent again.
-_MAX_GAPS = 10
 
 
 def merge_ranges(ranges: Ranges, limit: int) -> tuple[Ranges, bool]:
@@ -81,39 +82,21 @@ class _Version:
 
 
 class Objects:
-    def __init__(self, emit: Callable[[Record], None], hash_file: HashFile, budget: Listing | None = None) -> None:
-        """Once `budget` is spent, further objects are rolled up there."""
-        self._emit, self._hash_file, self._budget = emit, hash_file, budget
+    def __init__(self, sender: Sender, hash_file: HashFile) -> None:
+        self._sender, self._hash_file = sender, hash_file
         self._seen: dict[bytes, bytearray] = {}  # Digests, by their first two bytes.
         self._versions: dict[tuple[object, ...], _Version] = {}
         self._changed: dict[_Version, None] = {}
         self._remembered = 0
-        self._gaps: set[str] = set()
-
-    def add(self, scope: str, at: int, payload: bytes) -> None:
-        self.add_note(scope, at, json.loads(payload))
 
     def add_note(self, scope: str, at: int, note: Note) -> None:
         if "gap" in note:
-            self._admit(note["gap"])
+            self._sender.gap("NativeS3Client", note["gap"])
             return
         if "copy_of" in note:
             source, note = self._complete_copy(scope, note["copy_of"], note)
             self.add_note(scope, at, source)
-        key = _key(scope, note)
-        version = self._versions.get(key)
-        if version is None:
-            if self._remembered > _MAX_REMEMBERED:
-                self._forget()
-            version = self._versions[key] = _Version(_new_record(scope, at, note))
-            self._remembered += 1
-            if self._budget:
-                uri, size = note["uri"].encode("utf-8", "surrogateescape"), note.get("size") or 0
-                is_new = self._is_new(key)
-                version.is_rolled_up = not self._budget.lists(note["side"], uri, size)
-                if is_new and version.is_rolled_up:
-                    digest = object_digest(note["etag"]) if note["etag"] else ""
-                    self._budget.roll_up(note["side"], scope, uri, size, at, digest)
+        version = self._versions.get(_key(scope, note)) or self._new_version(scope, at, note)
         if version.is_rolled_up:
             return
         self._changed[version] = None
@@ -140,8 +123,24 @@ class Objects:
         for version in changed:
             self._remembered -= len(version.sent_ranges)
             for record in version.news():
-                self._emit(record)
+                self._sender.record(record)
             self._remembered += len(version.sent_ranges)
+
+    def _new_version(self, scope: str, at: int, note: Note) -> _Version:
+        if self._remembered > _MAX_REMEMBERED:
+            self._forget()
+        elif self._sender.might_fill_log(len(self._changed) * MOST_FOR_A_RECORD):
+            self.flush()
+        key, listing = _key(scope, note), self._sender.listing
+        version = self._versions[key] = _Version(_new_record(scope, at, note))
+        self._remembered += 1
+        uri, size = note["uri"].encode("utf-8", "surrogateescape"), note.get("size") or 0
+        is_new = self._is_new(key)
+        version.is_rolled_up = not listing.lists(note["side"], uri, size)
+        if is_new and version.is_rolled_up:
+            digest = object_digest(note["etag"]) if note["etag"] else ""
+            listing.roll_up(FileRow(scope, note["side"], UNLISTED, uri, size, None, at, digest))
+        return version
 
     def _complete_copy(self, scope: str, source: Note, copy: Note) -> tuple[Note, Note]:
         """S3 says little of a copy. But a version of its source with the copy's own ETag has the same bytes."""
@@ -180,11 +179,6 @@ class Objects:
         self.flush()
         self._versions.clear()
         self._remembered = 0
-
-    def _admit(self, message: str) -> None:
-        if message not in self._gaps and len(self._gaps) < _MAX_GAPS:
-            self._gaps.add(message)
-            self._emit({"t": "gap", "reason": "NativeS3Client", "message": message})
 
 
 def _key(scope: str, note: Note) -> tuple[object, ...]:

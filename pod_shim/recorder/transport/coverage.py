@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pod_shim.protocol.frames import FileRow
 
 _MOST_FOLDERS = 20_000
 _ONE_FILE = 1 << 96  # So that the sums also count.
@@ -12,9 +16,9 @@ class Coverage:
     def __init__(self) -> None:
         self._sums: dict[tuple[str, str, bytes], int] = {}
 
-    def add(self, side: str, scope: str, path: bytes, sign: int = 1) -> None:
-        folder, _, name = path.rpartition(b"/")
-        key = side, scope, folder
+    def add(self, row: FileRow, sign: int = 1) -> None:
+        folder, _, name = row.path.rpartition(b"/")
+        key = row.side, row.scope, folder
         if key in self._sums or len(self._sums) < _MOST_FOLDERS:
             self._sums[key] = self._sums.get(key, 0) + sign * (_ONE_FILE + hash(name))
 

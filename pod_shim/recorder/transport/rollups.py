@@ -13,13 +13,14 @@ from pod_shim.protocol.rollups import MODULUS, lifted, pack_names, term
 from pod_shim.redaction import looks_like_credentials
 
 if TYPE_CHECKING:
+    from pod_shim.protocol.frames import FileRow
     from pod_shim.protocol.records import Names, PackedNames, Record, Rollup
     from pod_shim.recorder.transport.coverage import Coverage
     from pod_shim.recorder.workers import Workers
     from pod_shim.redaction import Secrets
 
 _FOLDER_COST = 128  # Bytes of log, with its name.
-PACE = 60  # Seconds until the sums are first reported. Then it doubles, as they change all the time.
+_FIRST_PACE = 60  # Seconds until the sums are first reported. Then it doubles, as they change all the time.
 _MOST_NAME_BYTES = 48 << 20
 _SORTED_AT_ONCE, _PACKED_AT_ONCE = 1 << 21, 2000  # Bytes of names, and names.
 
@@ -50,9 +51,11 @@ class Rollups:
         self._unnamed: set[Key] = set()
         self.checking = 0
         self._name_bytes = 0
-        self._pace, self._taken_at = PACE, time.monotonic()
+        self._pace, self._taken_at = _FIRST_PACE, time.monotonic()
 
-    def add(self, side: str, scope: str, path: bytes, size: int, at: int, result: bytes | str, sign: int = 1) -> None:
+    def add(self, row: FileRow, sign: int = 1) -> None:
+        """A sign of -1 takes it out again."""
+        scope, side, _, path, size, _, at, result, _, _ = row
         own_folder, _, name = path.rpartition(b"/")
         total = self._sums.get((side, scope, own_folder)) or self._new_sum(Key(side, scope, own_folder), at)
         folder = total.key.folder
@@ -62,7 +65,7 @@ class Rollups:
         else:
             total.unhashed += sign
         total.files += sign
-        total.size += sign * size
+        total.size += sign * (size or 0)
         if at > total.last:
             total.last = at
         elif at < total.first:
@@ -98,14 +101,15 @@ class Rollups:
 
     def take_names(self, room: int, longest: int, seconds: float, secrets: Secrets) -> Iterator[Names]:
         """Of the folders whose names fit the room, which like `longest` is in packed bytes. Whole ones need none."""
-        until = time.monotonic() + seconds
+        started = time.monotonic()
         for key in sorted(self._unnamed, key=lambda key: (self._sums[key].is_whole, self._sums[key].files, key)):
             total, parts, cost = self._sums[key], [], 0
+            until = started + (seconds / 2 if total.is_whole else seconds)
             for names in _sorted_names(total):
                 for packed, size in _packed(secrets.names(names), longest):
                     parts.append(packed)
                     cost += size
-                if cost > room or time.monotonic() > until - (seconds / 2 if total.is_whole else 0):
+                if cost > room or time.monotonic() > until:
                     return
             room -= cost
             self._unnamed.remove(key)

@@ -19,7 +19,10 @@ _GAPS: dict[bytes | str, tuple[str, str]] = {
     hashing.OVER_BUDGET: ("HashBudgetExhausted", "some inputs have no hash: raise --hash-budget, or use --hash all"),
     hashing.UNREADABLE: ("FileUnreadable", "some files have no hash, as the recorder could not read them"),
 }
+_TOO_LARGE: Record = {"t": "gap", "reason": "RecordTooLarge", "message": "an entry was too large to send"}
 _TEXTS = ("name", "message", "host", "url", "source")
+_MOST_FOR_A_ROW, MOST_FOR_A_RECORD = 120, 1000  # Bytes of log, beside its path or text, if nothing compresses.
+_MOST_ROWS, _MOST_RECORDS = 1000, 64  # In a frame.
 _ENVELOPE = 500  # The most that a frame's source and a record's other fields take.
 
 
@@ -44,7 +47,8 @@ class Sender:
         self._versions = self._frames = 0
         self._files: dict[int, FileRow] = {}
         self._records: list[Record] = []
-        self._rows_a_frame, self._records_a_frame = limit // 64, 64
+        self._rows_a_frame, self._records_a_frame = limit // 64, _MOST_RECORDS
+        self._unsent = 0  # The most bytes of log that those rows and records may take.
         self._gaps: dict[str, set[str]] = {}
         self._helpers: set[str] = set()
 
@@ -53,24 +57,31 @@ class Sender:
         return self._versions
 
     def file(self, row: FileRow) -> None:
-        scope, _, version, path, size, _, _, result, state, _ = row
-        if is_lock(path, size) and state != "withdrawn":
+        if is_lock(row.path, row.size) and row.state != "withdrawn":
             return
-        if looks_like_credentials(path):
-            result = UNHASHED_CREDENTIALS
-            row = (*row[:7], result, state, "")
-        if b"/..2" in path:
-            row = (*row[:3], as_mounted(path), *row[4:])
-        self._files[version] = row
-        self.count(scope, result)
-        if len(self._files) >= 4 * self._rows_a_frame:
+        if looks_like_credentials(row.path):
+            row = row._replace(result=UNHASHED_CREDENTIALS, identity="")
+        if (path := as_mounted(row.path)) != row.path:
+            row = row._replace(path=path)
+        self._files[row.version] = row
+        self._unsent += _cost_of_row(row)
+        self.count(row.scope, row.result)
+        if self.might_fill_log():
+            self._send(whole=True)
+        elif len(self._files) >= 4 * self._rows_a_frame:
             self._send(whole=False)
 
     def record(self, record: Record) -> None:
         self._records.append(self._masked(record))
-        self.count(record["scope"] if record["t"] == "object" else "", b"")
-        if len(self._records) > 1000:
+        self._unsent += _cost_of_record(record)
+        self.expect(record["scope"] if record["t"] == "object" else "")
+        if self.might_fill_log() or len(self._records) > 1000:
             self._send(whole=True)
+
+    def might_fill_log(self, more: int = 0) -> bool:
+        """With all that is unsent, and so many `more` bytes. Less than a frame is not worth sending to find out."""
+        unsent = self._unsent + more
+        return unsent > self._limit and self.listing.might_fill(unsent)
 
     def expect(self, scope: str) -> None:
         """A record is being put together elsewhere, and will be here before the next flush."""
@@ -91,15 +102,16 @@ class Sender:
         """Sends at least one frame."""
         sums = self.listing.take_sums(at_once=bool(last))
         self._records += map(self._masked, sums)
-        if last and sums:
-            self._send(whole=True)  # Only then is it known how much room there is for names.
         if last:
-            self._records += map(self._masked, self.listing.take_names(last["t"] == "end", self._limit - _ENVELOPE))
-            self._records.append(last)
+            if sums:
+                self._send(whole=True)  # Only then is it known how much room there is for names.
+            names = self.listing.take_names(is_last=last["t"] == "end", longest=self._limit - _ENVELOPE)
+            self._records += [*map(self._masked, names), last]
         self._send(whole=True)
         self.waiting_since = 0.0
 
     def count(self, scope: str, result: bytes | str) -> None:
+        """Notes that there is something to send, and the gap that a file with this result makes."""
         self.active_at = time.monotonic()
         self.waiting_since = self.waiting_since or self.active_at
         if scope:
@@ -120,26 +132,33 @@ class Sender:
         return {**record, **names, **texts}
 
     def _masked_rows(self, rows: list[FileRow]) -> list[FileRow]:
-        paths = b"\0".join([row[3] for row in rows]).decode(errors="surrogateescape").split("\0")
+        paths = b"\0".join([row.path for row in rows]).decode(errors="surrogateescape").split("\0")
         masked = self.secrets.names(paths)
         if masked == paths:
             return rows
-        return [(*row[:3], path.encode(errors="surrogateescape"), *row[4:]) for row, path in zip(rows, masked)]
+        return [row._replace(path=path.encode(errors="surrogateescape")) for row, path in zip(rows, masked)]
 
     def _send(self, whole: bool) -> None:
-        """Files go before the other records, some of which say that all before them was sent."""
+        """Files go before the other records, some of which say that all before them was sent.
+
+        Unless it is to send the `whole`, it keeps those, and the rows that would not fill a frame.
+        """
         rows = self._masked_rows(list(self._files.values()))
         frames: list[bytes] = []
-        done = 0
-        while len(rows) - done > self._rows_a_frame:
-            done += self._add_frame(frames, rows[done : done + self._rows_a_frame], [])
-        rows = rows[done:]
+        while len(rows) > self._rows_a_frame:
+            taken = self._add_frame(frames, rows[: self._rows_a_frame], [])
+            del rows[:taken]
         while whole and (rows or self._records or not frames):
-            taken = self._add_frame(frames, rows, self._records[: self._records_a_frame])
-            is_cut = len(rows) < taken < len(rows) + min(len(self._records), self._records_a_frame)
-            self._records_a_frame = taken - len(rows) + 1 if is_cut else min(2 * self._records_a_frame, 64)
-            rows, self._records = rows[taken:], self._records[max(taken - len(rows), 0) :]
-        self._files = {row[2]: row for row in rows}
+            offered = self._records[: self._records_a_frame]
+            taken = self._add_frame(frames, rows, offered)
+            records_taken = max(taken - len(rows), 0)
+            if 0 < records_taken < len(offered):
+                self._records_a_frame = records_taken + 1
+            else:
+                self._records_a_frame = min(2 * self._records_a_frame, _MOST_RECORDS)
+            del rows[:taken], self._records[:records_taken]
+        self._files = {row.version: row for row in rows}
+        self._unsent = sum(map(_cost_of_row, rows)) + sum(map(_cost_of_record, self._records))
         self._deliver(frames)
         self.listing.used = self._log_used()
 
@@ -158,10 +177,15 @@ class Sender:
                 return 1
             count = max(min(count * self._limit // size, count - 1), 1)
         if count >= self._rows_a_frame or count < len(rows):
-            self._rows_a_frame = min(max(int(count * self._limit / size * 0.99), 1), 1000)
+            self._rows_a_frame = min(max(int(count * self._limit / size * 0.99), 1), _MOST_ROWS)
         frames.append(packed)
         self._frames += 1
         return count
 
 
-_TOO_LARGE: Record = {"t": "gap", "reason": "RecordTooLarge", "message": "an entry was too large to send"}
+def _cost_of_row(row: FileRow) -> int:
+    return _MOST_FOR_A_ROW + len(row.path) * 4 // 3
+
+
+def _cost_of_record(record: Record) -> int:
+    return MOST_FOR_A_RECORD + (len(record["text"]) * 4 // 3 if record["t"] == "snapshot" else 0)
