@@ -12,6 +12,7 @@ from concurrent.futures import thread as executors
 from typing import Any, Callable
 
 from pod_shim.hooks import set_scope
+from pod_shim.hooks.wrapping import hide_frame
 
 # Threads that a call started and that are still alive, except those of executors, which only work when asked.
 in_background: set[int] = set()
@@ -90,7 +91,7 @@ def _step(name: str) -> Callable[..., Any]:
         try:
             return getattr(self.coroutine, name)(*arguments)
         except BaseException as error:
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # Leaves this frame out.
+            hide_frame(error)
             raise
         finally:
             enter(previous)

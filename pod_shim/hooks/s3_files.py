@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from typing import Any, Callable
 
 from pod_shim.hooks import note as journal
+from pod_shim.hooks.wrapping import hide_frame
 from pod_shim.protocol.s3_notes import Note
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -178,7 +179,7 @@ def _following(method: Any, position: int, download: bool) -> Any:
         try:
             result = await method(system, *arguments, **options)
         except BaseException as error:
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # Leaves this frame out.
+            hide_frame(error)
             raise
         finally:
             with contextlib.suppress(ValueError):  # An abandoned coroutine is closed in another context.

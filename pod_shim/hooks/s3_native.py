@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import os
 
-from pod_shim.hooks import note, when_imported
+from pod_shim.hooks import note, patch_when_imported
 from pod_shim.protocol.proxy_address import PROXY_URL_START, PROXY_VARIABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_installed = False
+_PATCHES = {
+    "pyarrow._s3fs": ("s3_native", "watch_pyarrow"),
+    "s3torchconnector": ("s3_native", "admit_library"),
+    "obstore": ("s3_native", "admit_library"),
+}
 
 
 def install() -> None:
-    global _installed
-    # With a proxy, these clients are recorded.
-    if _installed or os.environ.get(PROXY_VARIABLE, "").startswith(PROXY_URL_START):
-        return
-    _installed = True
-    when_imported("pyarrow._s3fs", _watch_pyarrow)
-    when_imported("s3torchconnector", lambda _: _admit("s3torchconnector"))
-    when_imported("obstore", lambda _: _admit("obstore"))
+    has_proxy = os.environ.get(PROXY_VARIABLE, "").startswith(PROXY_URL_START)
+    if not has_proxy:  # With one, these clients are recorded.
+        patch_when_imported(_PATCHES)
 
 
-def _watch_pyarrow(module: Any) -> None:
+def admit_library(module: Any) -> None:
+    _admit(module.__name__)
+
+
+def watch_pyarrow(module: Any) -> None:
     """Most programs that import this never use S3. Those that do, call this function first."""
     initialize = module.ensure_s3_initialized
 

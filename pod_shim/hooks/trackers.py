@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from pod_shim.hooks import note, when_imported
+import os
+
+from pod_shim.hooks import note, patch_when_imported
 from pod_shim.hooks.wrapping import after
 
 TYPE_CHECKING = False
@@ -10,19 +12,18 @@ if TYPE_CHECKING:
     from typing import Any, Iterable, Iterator
 
 _LONGEST_NOTE = 50_000
-_installed = False
+_PATCHES = {
+    "mlflow.tracking._tracking_service.client": ("trackers", "listen_to_mlflow"),
+    "wandb.sdk.wandb_run": ("trackers", "listen_to_wandb"),
+}
 _mlflow_runs: set[str] = set()
 
 
 def install() -> None:
-    global _installed
-    if not _installed:
-        _installed = True
-        when_imported("mlflow.tracking._tracking_service.client", _listen_to_mlflow)
-        when_imported("wandb.sdk.wandb_run", _listen_to_wandb)
+    patch_when_imported(_PATCHES)
 
 
-def _listen_to_mlflow(module: Any) -> None:
+def listen_to_mlflow(module: Any) -> None:
     after(module.TrackingServiceClient, "create_run", _mlflow_run)
     after(module.TrackingServiceClient, "log_metric", _mlflow_metric)
     after(module.TrackingServiceClient, "log_batch", _mlflow_batch)
@@ -50,15 +51,13 @@ def _link_mlflow(client: Any, run_id: str, experiment: str = "") -> None:
         _link("mlflow", run_id, f"{server}/#/{experiment}runs/{run_id}" if server.startswith("http") else "")
 
 
-def _listen_to_wandb(module: Any) -> None:
+def listen_to_wandb(module: Any) -> None:
     after(module.Run, "_on_start", _wandb_run)
     after(module.Run, "_log", _wandb_row)
     after(module.Run, "_summary_update_callback", _wandb_summary)
 
 
 def _wandb_run(_result: Any, run: Any) -> None:
-    import os
-
     settings = run._settings  # Asking the run itself would print a warning when it is offline.
     _link("wandb", settings.run_id, "" if settings._offline else settings.run_url or "")
     note("service", os.environ.get("WANDB_SERVICE", "").encode())

@@ -100,16 +100,24 @@ static const char *prepare(struct launch *launch, const char *config) {
 }
 
 __attribute__((constructor)) static void boot(int argc, char **argv, char **inherited) {
-  if (variable(inherited, HIDDEN_AUDIT)) return respell(inherited, HIDDEN_AUDIT, 'D'), withdraw(BOOT, NULL, inherited);
+  if (variable(inherited, HIDDEN_AUDIT)) {
+    respell(inherited, HIDDEN_AUDIT, 'D');
+    withdraw(BOOT, NULL, inherited);
+    return;
+  }
   const char *program = (const char *)auxiliary(inherited, AT_EXECFN), *config = variable(inherited, CONFIG_VARIABLE);
-  if (is_loader()) program = "/proc/self/exe", argv = loader_arguments();
+  if (is_loader()) {
+    program = "/proc/self/exe";
+    argv = loader_arguments();
+  }
   static struct launch launch;
   launch.skipped_arguments = interpreter_arguments(argv, program);
   if (SYS(getpid) == 1 && is_named(program, INITS)) {
     struct injection only_boot = {BOOT, "", "", ""};
     respell(inherited, "LD_AUDIT=", 'X');
     SYS(execve, program, argv + launch.skipped_arguments, INJECTED(&only_boot, inherited));
-    return respell(inherited, HIDDEN_AUDIT, 'D');
+    respell(inherited, HIDDEN_AUDIT, 'D');
+    return;
   }
 
   char *untraced[count_strings(inherited) + 1], **env = untraced;

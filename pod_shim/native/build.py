@@ -12,20 +12,10 @@ from pod_shim.native import BUILT, MACHINES
 C_SOURCES = {
     "boot": ["boot", "init", "recorder", "container", "cgroup", "endpoint", "processes"],
     "probe": [
-        "probe",
-        "names",
-        "changes",
-        "closes",
-        "sockets",
-        "held",
-        "journal",
-        "libraries",
-        "files",
-        "exec",
-        "signals",
+        "probe", "names", "changes", "closes", "sockets", "held", "journal", "libraries", "files", "exec", "signals",
         "processes",
     ],
-}
+}  # fmt: skip
 # Callers may pass NULL whatever libc's headers promise, and a cancelled thread unwinds through our wrappers.
 C_FLAGS = (
     "-c -std=gnu2x -O2 -g0 -Wall -Werror -fPIC -fno-builtin -fno-stack-protector -fvisibility=hidden "

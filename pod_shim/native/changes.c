@@ -33,21 +33,20 @@ struct change begin_change(enum kind kind, int folder, const char *path, bool fo
   if (fd == -EMFILE) lose_name();
   if (fd < 0) return change;
   change.entry = draft_change(header, kind, fd, to_folder, to);
-  if (change.entry && kind != REMOVE)
-    change.fd = path ? fd : ~fd;
-  else if (path)
+  if (change.entry && kind != REMOVE) {
+    change.fd = fd;
+    change.owns_fd = path != NULL;
+  } else if (path) {
     SYS(close, fd);
+  }
   return change;
 }
 
-// A negative change.fd is the complement of the caller's own descriptor, which stays open.
 long end_change(struct change change, enum kind kind, int flags, long result) {
   if (!change.entry) return result;
-  if (kind != REMOVE) {
-    struct stat status;
-    if (!SYS(fstat, change.fd < 0 ? ~change.fd : change.fd, &status)) describe(change.entry, &status);
-    if (change.fd >= 0) SYS(close, change.fd);
-  }
+  struct stat status;
+  if (change.fd >= 0 && !SYS(fstat, change.fd, &status)) describe(change.entry, &status);
+  if (change.owns_fd) SYS(close, change.fd);
   change.entry->flags |= flags;
   commit(change.entry, result ? NOTHING : kind);
   return result;

@@ -90,7 +90,10 @@ static bool is_recorder_late(void) {
   const struct launch *launch = init.launch;
   int64_t time = now(CLOCK_MONOTONIC), heartbeat = HEADER_FIELD(launch, heartbeat);
   int64_t leave_by = HEADER_FIELD(launch, leave_by);
-  if (heartbeat != init.heartbeat) init.heartbeat = heartbeat, init.heard = time;
+  if (heartbeat != init.heartbeat) {
+    init.heartbeat = heartbeat;
+    init.heard = time;
+  }
   bool is_in_haste = init.terminated || find(launch->config, "\"hold\":") || is_deadline_near();
   bool is_starting = recorder_pid && HEADER_FIELD(launch, recorder) == RECORDER_ABSENT;  // Slow on a busy node.
   int64_t patience = is_in_haste ? SILENCE_IN_HASTE : is_starting ? 3 * SILENCE : SILENCE;

@@ -73,7 +73,8 @@ void note_planned_open(int folder, const char *path, int flags);
 // entries of whoever sees the result.
 struct change {
   struct entry *entry;
-  int fd;
+  int fd;  // The subject's, to describe it afterwards. -1 for none.
+  bool owns_fd;
 };
 struct change begin_change(enum kind, int folder, const char *path, bool follow, int to_folder, const char *to);
 long end_change(struct change, enum kind, int flags, long result);

@@ -35,7 +35,10 @@ long next_process(struct process_list *list) {
     if (list->at == list->size) {
       list->at = 0;
       list->size = SYS(getdents64, list->fd, list->entries, sizeof list->entries);
-      if (list->size <= 0) return SYS(close, list->fd), 0;
+      if (list->size <= 0) {
+        SYS(close, list->fd);
+        return 0;
+      }
     }
     struct dirent64 *entry = (struct dirent64 *)(list->entries + list->at);
     list->at += entry->d_reclen;

@@ -4,7 +4,7 @@
 
 #define INIT_NAME "lineage-init"
 
-enum stat_field { PARENT = 4, GROUP = 5, START_TIME = 22, ARGUMENTS_START = 48, ARGUMENTS_END = 49 };
+enum stat_field { PARENT = 4, START_TIME = 22, ARGUMENTS_START = 48, ARGUMENTS_END = 49 };
 
 struct process_list {
   long fd, size, at;

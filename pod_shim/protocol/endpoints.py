@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 _AWS = re.compile(r"(.+\.)?s3(express)?([.-][a-z0-9.-]+)?\.amazonaws\.com(\.cn)?")
 _OTHER_AWS_SERVICE = re.compile(r"\.(elb|execute-api)\.")
@@ -15,16 +15,27 @@ def is_loopback(address: str) -> bool:
     return address.startswith("127.") or address in ("::1", "::", "0.0.0.0")
 
 
+def port_of(url: SplitResult) -> int:
+    return url.port or (80 if url.scheme == "http" else 443)
+
+
+def server_of(url: SplitResult) -> str:
+    """Scheme, host and port, without the user, path and query that may hold credentials."""
+    host = url.netloc.rpartition("@")[2].lower()
+    host = re.sub(":80$" if url.scheme == "http" else ":443$", "", host)
+    return f"{url.scheme}://{re.sub(r'^localhost(?=:|$)', '127.0.0.1', host)}"
+
+
+def parse_endpoint(url: str) -> SplitResult:
+    """People often leave out the scheme."""
+    return urlsplit(url if "://" in url else f"https://{url}")
+
+
 def _endpoint_name(url: str) -> str | None:
-    """Scheme, host and port, without the user, path and query that may hold credentials. None for AWS itself."""
-    parts = urlsplit(url if "://" in url else "https://" + url)
-    host = parts.netloc.rpartition("@")[2].lower()
-    default_port = ":80" if parts.scheme == "http" else ":443"
-    if host.endswith(default_port):
-        host = host[: -len(default_port)]
-    if _AWS.fullmatch(host) and not _OTHER_AWS_SERVICE.search(host):
-        return None
-    return f"{parts.scheme}://{re.sub(r'^localhost(?=:|$)', '127.0.0.1', host)}"
+    """None for AWS itself."""
+    server = server_of(parse_endpoint(url))
+    host = server.partition("://")[2]
+    return None if _AWS.fullmatch(host) and not _OTHER_AWS_SERVICE.search(host) else server
 
 
 @lru_cache(maxsize=256)

@@ -15,9 +15,8 @@ _NO_LIMIT = 1 << 60  # cgroup v1 says so with a huge number.
 
 
 def hardware(cpu_limit: float, root: str = "") -> Hardware:
-    limit = read_file(f"{root}/sys/fs/cgroup/memory.max") or read_file(
-        f"{root}/sys/fs/cgroup/memory/memory.limit_in_bytes"
-    )
+    cgroup = f"{root}/sys/fs/cgroup"
+    limit = read_file(f"{cgroup}/memory.max") or read_file(f"{cgroup}/memory/memory.limit_in_bytes")
     driver = re.search(rb"NVRM version:.*? (\d+\.\d+(\.\d+)?) ", read_file(f"{root}/proc/driver/nvidia/version"))
     gpus = _gpus(root)
     return {

@@ -67,7 +67,9 @@ class Packages:
 
     def add(self, found: Package) -> None:
         told = self._told.get((found["name"], found["version"]))
-        if (found["edited"] and not told["edited"]) if told else len(self._told) < _MAX_PACKAGES:
+        is_new = not told and len(self._told) < _MAX_PACKAGES
+        is_newly_edited = told and found["edited"] and not told["edited"]
+        if is_new or is_newly_edited:
             self._told[found["name"], found["version"]] = found
             self._sender.record(found)
 
@@ -90,7 +92,9 @@ def _inspect(site: bytes, modules: dict[bytes, Event], may_go_on: Callable[[], b
     findings, left = _Findings([], []), set(modules)
     claimed_by: dict[bytes, bytes] = {}
     for info in _likeliest_first(site, {_top(module) for module in left}):
-        for module, entry in list(_entries(site + info, left)) if left else ():
+        if not left:
+            break
+        for module, entry in list(_entries(site + info, left)):
             while not may_go_on():
                 pass
             if _is_as_installed(site + module, entry):

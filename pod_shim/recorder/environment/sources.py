@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from hashlib import sha256
@@ -112,9 +113,8 @@ def _suffix(path: bytes) -> str:
 
 def _is_config(path: bytes, content: bytes, is_in_command: bool) -> bool:
     suffix = os.path.splitext(path)[1]
-    if _suffix(path) not in CONFIG_SUFFIXES.split() and not (
-        _suffix(path) == "json" and _has_shape_of_settings(content)
-    ):
+    is_json_settings = _suffix(path) == "json" and _has_shape_of_settings(content)
+    if _suffix(path) not in CONFIG_SUFFIXES.split() and not is_json_settings:
         return False
     if is_in_command or re.search(_NAMED_AS_CONFIG, b"/".join(path.split(b"/")[-3:])):
         return True
@@ -127,8 +127,6 @@ def _is_config(path: bytes, content: bytes, is_in_command: bool) -> bool:
 
 def _has_shape_of_settings(content: bytes) -> bool:
     """JSON is as often data. Settings are one small object, whose keys are names and whose values are short."""
-    import json
-
     try:
         left = [json.loads(content)]
     except (ValueError, RecursionError):

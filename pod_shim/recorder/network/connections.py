@@ -190,8 +190,9 @@ class Connections:
         if told["uncounted"] and not record["uncounted"]:
             self._closes[peer] += 1
             return self._closes[peer] <= _MOST_CLOSES
-        amounts = [
-            [each["unexplained_received"], each["unexplained_sent"], each["received"]] for each in (record, told)
-        ]
-        has_moved = any(now.bit_length() != then.bit_length() for now, then in zip(*amounts))
-        return has_moved or record["uncounted"] != told["uncounted"]
+        return _magnitudes(record) != _magnitudes(told) or record["uncounted"] != told["uncounted"]
+
+
+def _magnitudes(record: Connection) -> list[int]:
+    amounts = record["unexplained_received"], record["unexplained_sent"], record["received"]
+    return [amount.bit_length() for amount in amounts]

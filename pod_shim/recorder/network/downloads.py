@@ -6,12 +6,13 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
+from pod_shim.protocol.endpoints import port_of
 from pod_shim.protocol.journal import INODE, MODIFIED, SIZE
 from pod_shim.recorder.files.output import State
 from pod_shim.recorder.network.fetchers import is_fetcher, only_url, writes_only_downloads
 from pod_shim.recorder.network.requests import object_note
 from pod_shim.recorder.network.sockets import DOWNLOAD, RECORDED, Socket, remember
-from pod_shim.recorder.network.urls import Name, name_of, port_of
+from pod_shim.recorder.network.urls import Name, name_of
 
 if TYPE_CHECKING:
     from pod_shim.protocol.journal import Event
@@ -69,12 +70,9 @@ class Downloads:
 
     def offer(self, output: Output, sha256: str) -> None:
         file = _File(output, output.stamp[INODE], output.stamp[SIZE], output.stamp[MODIFIED], sha256)
-        command = self._fetchers.get(output.writer)
         if note := self._from_hub.pop(sha256, None):
             self._add_object(output.scope, output.written_at, {**note, "sha256": sha256})
-        elif self._has_just_arrived(file) or (
-            command and command is self._connections.commands.get(output.writer) and file.inode != command.stamp[INODE]
-        ):
+        elif self._has_just_arrived(file) or self._is_of_explained_fetcher(file):
             self._tell(file)
         elif file.size:
             remember(self._files, file.inode, file)
@@ -102,6 +100,14 @@ class Downloads:
                 arrivals.remove(at)
                 return True
         return False
+
+    def _is_of_explained_fetcher(self, file: _File) -> bool:
+        """Its process's number may have been reused, and the file that took its errors is no download."""
+        process = file.output.writer
+        command = self._fetchers.get(process)
+        if not command or command is not self._connections.commands.get(process):
+            return False
+        return file.inode != command.stamp[INODE]
 
     def _match_fetcher(self, start: Event, sockets: list[Socket], written: list[_File]) -> None:
         """It follows redirects from host to host, and may backdate its files."""

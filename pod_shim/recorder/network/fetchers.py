@@ -31,12 +31,8 @@ def only_url(command: str) -> str | None:
     """If all that it does is to save that. The probe cuts a long command short."""
     addresses = re.findall(r"(?m)^https?://.+$", command)
     is_plain = writes_only_downloads(command) and not _has_option(command, _ASKS_MORE)
-    if (
-        len(addresses) != 1
-        or not is_plain
-        or not command.endswith("\n")
-        or re.search(r"(?im)^(\S*[=H])?range:", command)
-    ):
+    asks_for_a_range = re.search(r"(?im)^(\S*[=H])?range:", command)
+    if len(addresses) != 1 or not is_plain or asks_for_a_range or not command.endswith("\n"):
         return None
     return None if re.search(r"[\s{}]|/[^/]+/.*\[", addresses[0]) else str(addresses[0])
 

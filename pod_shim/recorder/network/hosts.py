@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Mapping
-from urllib.parse import urlsplit
 
+from pod_shim.protocol.endpoints import parse_endpoint, port_of
 from pod_shim.protocol.proxy_address import FIRST_PROXY_PORT, PROXY_URL_START, PROXY_VARIABLE, USER_ENDPOINT_VARIABLES
 
 if TYPE_CHECKING:
@@ -46,8 +46,8 @@ def is_installer(command: str) -> bool:
 
 def _place(url: str) -> tuple[str, int] | None:
     try:
-        parts = urlsplit(url if "://" in url else f"https://{url}")
-        return (parts.hostname, parts.port or (80 if parts.scheme == "http" else 443)) if parts.hostname else None
+        parts = parse_endpoint(url)
+        return (parts.hostname, port_of(parts)) if parts.hostname else None
     except ValueError:
         return None
 

@@ -7,11 +7,12 @@ import re
 from typing import TYPE_CHECKING, Callable, NamedTuple
 from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 
+from pod_shim.protocol.endpoints import port_of
 from pod_shim.protocol.file_names import hub_uri
 from pod_shim.protocol.http_notes import AWAITS_BODY, BY_BOTOCORE, BY_TRACKER, UPLOAD_TO_GOOGLE
 from pod_shim.recorder.network.hosts import CHOSEN, INSTALLER, PLATFORM, PROXIED, TRACKER
 from pod_shim.recorder.network.sockets import REMEMBERED, remember
-from pod_shim.recorder.network.urls import Headers, Name, name_of, on_google, port_of
+from pod_shim.recorder.network.urls import Headers, Name, name_of, on_google
 
 if TYPE_CHECKING:
     from pod_shim.protocol.journal import Event
@@ -175,7 +176,9 @@ class Requests:
         earlier = self._redirects.get(_place(request.url))
         if earlier and earlier.name.is_on_hub and "x-repo-commit" not in request.headers:
             return earlier.name, {**request.headers, "x-linked-etag": _etag(earlier.headers)}
-        return earlier.name if earlier and name.is_plain and request.url.query else name, request.headers
+        if earlier and name.is_plain and request.url.query:
+            return earlier.name, request.headers
+        return name, request.headers
 
     def _wait(self, key: tuple[int, int], request: Request, note: Note | None, mark: str) -> None:
         if mark != AWAITS_BODY:
@@ -203,10 +206,8 @@ def _place(url: SplitResult) -> str:
 def _moves_no_object(request: Request) -> bool:
     """Of a request to a store that names none. A form upload, a query and a copy at Google are all POSTs."""
     if request.method == "POST":
-        return (
-            re.search(r"/storage/v1/b/?\?|[?&](uploads|delete)\b", f"{request.url.path}?{request.url.query}")
-            is not None
-        )
+        target = f"{request.url.path}?{request.url.query}"
+        return re.search(r"/storage/v1/b/?\?|[?&](uploads|delete)\b", target) is not None
     if request.method == "GET":
         return not request.length or re.search("xml|json", request.headers.get("content-type", "xml")) is not None
     return "comp=page" not in request.url.query
@@ -252,7 +253,8 @@ def _read_note(request: Request, name: Name) -> Note:
 def _write_note(request: Request, name: Name) -> Note:
     """The request that joins an upload's parts holds only their list."""
     is_whole = not re.search(r"\b(uploadId|comp)=|\bx-amz-copy-source", request.url.query)
-    return object_note("out", name, **_versions(name, request.headers), size=request.sent or None if is_whole else None)
+    size = request.sent if is_whole and request.sent else None
+    return object_note("out", name, **_versions(name, request.headers), size=size)
 
 
 def _receipt_note(request: Request, receipt: bytes) -> Note | None:

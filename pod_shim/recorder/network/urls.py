@@ -6,7 +6,7 @@ import re
 from typing import Mapping, NamedTuple
 from urllib.parse import SplitResult, parse_qsl, unquote
 
-from pod_shim.protocol.endpoints import bucket_name
+from pod_shim.protocol.endpoints import bucket_name, server_of
 from pod_shim.protocol.file_names import hub_uri
 from pod_shim.redaction import MASK, is_secret, mask_text
 from pod_shim.redaction.harmless import is_harmless
@@ -38,10 +38,6 @@ class Name(NamedTuple):
         return self.uri.startswith("hf:")
 
 
-def port_of(url: SplitResult) -> int:
-    return url.port or (443 if url.scheme == "https" else 80)
-
-
 def name_of(url: SplitResult, headers: Headers, is_store: bool) -> Name | None:
     """None for a store's listings and metadata. `is_store` says that its host is known as one."""
     host, query = url.hostname or "", dict(parse_qsl(url.query, keep_blank_values=True)) if url.query else {}
@@ -54,19 +50,16 @@ def name_of(url: SplitResult, headers: Headers, is_store: bool) -> Name | None:
     is_server = is_store or url.port not in (None, 80, 443) or "." not in host or ".svc" in host
     if (is_server and "x-ms-version" in headers) or re.fullmatch(_AZURE_HOST, host):
         return _on_azure(url, query)
-    if (
-        known := re.fullmatch(_AWS_HOST, host)
-        or re.fullmatch(_GOOGLE_HOST, host)
-        or re.fullmatch(_OTHER_BUCKET_HOST, host)
-    ):
-        return _in_bucket(url, known[1], query)
+    for pattern in (_AWS_HOST, _GOOGLE_HOST, _OTHER_BUCKET_HOST):
+        if known := re.fullmatch(pattern, host):
+            return _in_bucket(url, known[1], query)
     if is_server and "x-amz-cf-id" not in headers and ("x-amz-request-id" in headers or (is_store and not headers)):
         return _in_bucket(url, None, query)
     return Name(_shortened(_plain(url)))
 
 
 def on_google(url: SplitResult, bucket: str, key: str) -> Name:
-    return Name(f"gs://{bucket}/{key}", None if (url.hostname or "").endswith(".googleapis.com") else _server(url))
+    return Name(f"gs://{bucket}/{key}", None if (url.hostname or "").endswith(".googleapis.com") else server_of(url))
 
 
 def _on_hub(url: SplitResult, headers: Headers) -> Name | None:
@@ -82,14 +75,15 @@ def _on_azure(url: SplitResult, query: Mapping[str, str]) -> Name | None:
     if known := re.fullmatch(_AZURE_HOST, url.hostname or ""):
         account, suffix = known.groups()
     else:
-        (account, _, path), suffix, endpoint = path.partition("/"), "core.windows.net", _server(url)
+        account, _, path = path.partition("/")
+        suffix, endpoint = "core.windows.net", server_of(url)
     container, _, blob = path.partition("/")
     is_content = query.get("comp") in (None, "blocklist", "appendblock") and "blocklisttype" not in query
     return Name(f"wasbs://{container}@{account}.blob.{suffix}/{blob}", endpoint) if blob and is_content else None
 
 
 def _in_bucket(url: SplitResult, bucket: str | None, query: Mapping[str, str]) -> Name | None:
-    key, server = unquote(url.path[1:]), _server(url)
+    key, server = unquote(url.path[1:]), server_of(url)
     if bucket:
         server = server.replace(f"//{bucket}.", "//", 1)
     else:
@@ -100,15 +94,9 @@ def _in_bucket(url: SplitResult, bucket: str | None, query: Mapping[str, str]) -
     return Name(f"{uri}/{key}", endpoint)
 
 
-def _server(url: SplitResult) -> str:
-    host = url.netloc.rpartition("@")[2].lower()
-    host = re.sub(":80$" if url.scheme == "http" else ":443$", "", host)
-    return f"{url.scheme}://{re.sub(r'^localhost(?=:|$)', '127.0.0.1', host)}"
-
-
 def _plain(url: SplitResult) -> str:
     """A query may say which file is meant. That of a signed URL only says who may have it."""
-    address = mask_text(_server(url) + re.sub(r"(?i);jsessionid=[^/]*", "", url.path or "/"))
+    address = mask_text(server_of(url) + re.sub(r"(?i);jsessionid=[^/]*", "", url.path or "/"))
     query = parse_qsl(url.query, keep_blank_values=True)
     if not query or any(re.fullmatch(_SIGNATURE, name) for name, _ in query):
         return address

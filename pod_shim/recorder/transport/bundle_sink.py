@@ -27,4 +27,6 @@ class BundleWriter:
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, os.path.join(self._folder, name))
-        self._part, self._content = (self._part, content) if len(content) < MAX_FILE else (self._part + 1, b"")
+        self._content = content
+        if len(content) >= MAX_FILE:
+            self._part, self._content = self._part + 1, b""

@@ -27,7 +27,7 @@ class LogSink:
         with self._lock:
             for line in map(to_line, frames):
                 self.written += len(line)
-                if self._withholds or self.written <= MAX_KEPT:
+                if self._keeps_all():
                     self._kept.append(line)
                 if not self._withholds:
                     self._write(line)
@@ -35,11 +35,15 @@ class LogSink:
     def restate(self) -> None:
         """The kubelet serves only the newest log file."""
         with self._lock:
-            for line in self._kept if self._withholds or self.written <= MAX_KEPT else ():
-                self._write(line)
+            if self._keeps_all():
+                for line in self._kept:
+                    self._write(line)
 
     def close(self, seconds: float) -> None:
         """Nothing is buffered."""
+
+    def _keeps_all(self) -> bool:
+        return self._withholds or self.written <= MAX_KEPT
 
     def _write(self, line: bytes) -> None:
         patience = time.monotonic() + _DRAIN_PATIENCE

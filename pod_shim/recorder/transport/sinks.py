@@ -7,6 +7,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Protocol
 
+from pod_shim.recorder.transport.bundle_sink import BundleWriter
+from pod_shim.recorder.transport.collector_sink import CollectorClient
+from pod_shim.recorder.transport.relay import Relay
+
 if TYPE_CHECKING:
     from pod_shim.protocol.frames import Source
     from pod_shim.protocol.layout import RecorderConfig
@@ -21,16 +25,9 @@ class Sink(Protocol):
 
 
 def open_sinks(config: RecorderConfig, source: Source, pod_name: str, log: Sink) -> Sink:
-    """Imports only what the configuration needs: most pods have the log alone."""
     sink = log
-    if config.bundle_dir or config.collector:
-        from pod_shim.recorder.transport.relay import Relay
     if config.bundle_dir:
-        from pod_shim.recorder.transport.bundle_sink import BundleWriter
-
         sink = Relay(BundleWriter(config.bundle_dir, source, pod_name).deliver, sink)
     if config.collector:
-        from pod_shim.recorder.transport.collector_sink import CollectorClient
-
         sink = Relay(CollectorClient(config.collector, pod_name).deliver, sink)
     return sink
