@@ -9,6 +9,8 @@ SOURCE_SUFFIXES = (
 )
 CONFIG_SUFFIXES = "yaml yml toml ini cfg conf gin jsonnet"
 RESULTS = r"(?:.*[_.-])?(?:metrics|results?|scores?)(?:[_.-].*)?\.(?:jsonl?|csv|txt)"
+# Logs and trackers' journals, to which several programs may add at once. Nothing descends from them.
+LOGS = r".*\.(?:log|log\.\d+|pid|wandb)|.*tfevents\..*|mlflow\.db(?:-\w+)?"
 
 HUB_REPOSITORY = r"/(model|dataset|space)s--([^/]+)/"
 _HUB_FILE = HUB_REPOSITORY + r"snapshots/([0-9a-f]{40})/(.+)"

@@ -13,6 +13,7 @@ CHUNKS = 4096
 FIRST_ENTRY = (1 + 4 + 16 + 64) * CHUNK
 MAX_BACKLOG = 256 * CHUNK
 KEPT = 16 * CHUNK  # Entries that stay after they were read, for the next attempt to deliver if this one is killed.
+STEP = 1 << 17  # Bytes that are read at once. More than the largest entry.
 PATIENCE = 1.0  # Seconds to wait for an unfinished entry. Its writer may be dead, or stuck in a hung file system.
 
 # Words of the header.
@@ -34,7 +35,6 @@ DEVICE, INODE, SIZE, MODIFIED, CHANGED = range(5)
 
 _ENTRY = struct.Struct("<IBBHqQQqqqqq")
 _START = struct.Struct("<IB")
-_STEP = 1 << 17  # More than the largest entry.
 
 
 def changed_at(stamp: Stamp, moment: int) -> Stamp:
@@ -104,11 +104,11 @@ class Journal:
         """Some more of the entries before `tail`, in order."""
         if self._position >= tail:
             return
-        data = self._snapshot(self._position, min(tail - self._position, _STEP, CHUNK - self._position % CHUNK))
+        data = self._snapshot(self._position, min(tail - self._position, STEP, CHUNK - self._position % CHUNK))
         offset = 0
         while offset < len(data):
             size, kind = _START.unpack_from(data, offset) if len(data) - offset >= 8 else (0, PENDING)
-            if not 8 <= size <= _STEP or size % 8 or (not offset and size > len(data)):
+            if not 8 <= size <= STEP or size % 8 or (not offset and size > len(data)):
                 raise ValueError("the journal is damaged")
             if offset + size > len(data):
                 break

@@ -14,6 +14,7 @@ SENDING = 0.6  # What a limit leaves for the last frames.
 REPORTING = 5  # From a container's exit until its Job's controller knows of it.
 LEAST_WAIT = 5
 NOT_WAITING = "the container was not kept waiting for its inputs: see --hash-timeout"
+_POD_STOPPED = "the container was told to stop: its pod was deleted, evicted or past its deadline"
 SHARED_DELAY = 0.02  # Of what is left of a deadline: for all tasks together, where one may wait for another.
 
 
@@ -43,7 +44,8 @@ def plan_ending(config: RecorderConfig, failed: bool, ended: float, terminated: 
         imposed.append(Limit(ended + share, "activeDeadlineSeconds might have passed meanwhile"))
     if terminated:
         before_sigkill = max(terminated + (config.grace or 30) - 2 * SENDING, ended + SHORTEST)
-        imposed.append(Limit(min(max(ended, terminated) + AFTER_SIGTERM, before_sigkill), "it was told to stop"))
+        why = _POD_STOPPED if config.workload else "the recording was interrupted"
+        imposed.append(Limit(min(max(ended, terminated) + AFTER_SIGTERM, before_sigkill), why))
     leave_by = min((limit.hash_until + SENDING for limit in imposed), default=float("inf"))
     return Ending(min([chosen, *imposed]), leave_by)
 

@@ -34,7 +34,6 @@ SIGNALS = {NEWS, WORK_DONE}  # The parent has blocked them both.
 BUSY_POLL, IDLE_POLL = 0.02, 0.7
 FIRST_WORDS = 0.2  # Seconds after SIGTERM at which all that is known leaves, hashed or not.
 FIRST_PACE, SLOWEST_PACE, LONGEST_SETTLING = 2, 30, 5  # Seconds between frames, and from the last step to Idle.
-_RANKS = {"JOB_COMPLETION_INDEX", "PET_NODE_RANK", "RANK"}
 HEAD_START = 0.01  # Seconds of CPU that the journal may take before the workers get any of the quota.
 
 
@@ -56,7 +55,7 @@ class Recorder:
         hasher, open_files = Hasher(config, paths, self._workers, journal), OpenFiles()
         known = Known(config, paths, store)
         self._inputs = Inputs(config, hasher, known, self._workers, sender)
-        if config.workload and config.hash == "auto" and environment.keys() & _RANKS:
+        if config.workload and config.hash == "auto":
             self._inputs.share_with_ranks(environment, config.pods)
         self._started = started
         self._watcher = Watcher(paths, hasher, known, self._workers, open_files, self._inputs, sender)
@@ -106,8 +105,12 @@ class Recorder:
             self._send_in_time()
             # Only the workload resets the pause: our own second look at an output says nothing about it.
             pause = BUSY_POLL if tail != self._tail or self.terminated else min(pause * 1.1, IDLE_POLL)
-            busy = self._files.busy or self._notes.busy or self._facts.busy or self._sender.listing.busy or other_work
-            self._sleep(0 if self._can_read() else max(BUSY_POLL, self._quota.pause()) if busy else pause)
+            if self._can_read():
+                self._sleep(0)
+            elif self._is_busy() or self._sender.listing.busy or other_work:
+                self._sleep(max(BUSY_POLL, self._quota.pause()))
+            else:
+                self._sleep(pause)
         return code - 1
 
     def end(self, failed: bool, taken_over: int = 0) -> None:
@@ -129,7 +132,7 @@ class Recorder:
             self._sender.why_late = limit.why
             self._give_up()
             return True
-        if time.monotonic() > self._inputs_until:
+        if time.monotonic() > self._inputs_until and not self.terminated:  # Then no setting would give more time.
             self._inputs_until, self._sender.why_late = float("inf"), NOT_WAITING
             self._inputs.skip_large()
         if self._step() and not self._swept:
@@ -161,11 +164,11 @@ class Recorder:
         terminated = bool(self.terminated)
         self._sender.flush({"t": "end", "at": time.time_ns(), "exit_code": exit_code, "terminated": terminated})
 
-    def _can_read(self) -> bool:
-        return self._journal.unread(self._tail) > 1 << 17 and not self._full()
+    def _is_busy(self) -> bool:
+        return self._files.busy or self._notes.busy or self._facts.busy
 
-    def _full(self) -> bool:
-        return self._workers.full or self._watcher.full
+    def _can_read(self) -> bool:
+        return self._journal.unread(self._tail) > layout.STEP and not (self._workers.full or self._watcher.full)
 
     def _sleep(self, seconds: float) -> None:
         signal.sigtimedwait(SIGNALS, seconds)
@@ -207,9 +210,9 @@ class Recorder:
 
     def _read_journal(self, ended: bool) -> bool:
         journal = self._journal
-        self._inputs.hurried = self._workers.full and journal.unread(self._tail) > layout.MAX_BACKLOG // 2
+        hurried = self._inputs.hurried = self._workers.full and journal.unread(self._tail) > layout.MAX_BACKLOG // 2
         for _ in range(4):
-            if journal.unread(self._tail) and not self._watcher.full and (self._inputs.hurried or not self._full()):
+            if not self._watcher.full and (hurried or not self._workers.full):
                 for event in journal.read(self._tail, patient=not ended):
                     self._handle(event)
         for event in journal.read_late():
@@ -250,25 +253,33 @@ class Recorder:
         """A busy task sends less and less often, so that a trickle of files does not take a line each."""
         sender, now = self._sender, time.monotonic()
         pace = min(FIRST_PACE + self._flushes / 2, SLOWEST_PACE)
-        settling = 0.1 if self.terminated else min(pace / 2, LONGEST_SETTLING)
-        is_behind = self._journal.unread(self._tail if self._ended else self._journal.get(layout.TAIL))
-        busy = self._files.busy or self._notes.busy or self._facts.busy or is_behind
-        if (self._files.busy or (is_behind and self._quota.debt())) and self._idle and not sender.waiting_since:
-            sender.waiting_since = now
-        self._active_at = now if busy else max(self._active_at, sender.active_at)
-        urgent = self.terminated and not self._said_all and (not busy or now - self.terminated > FIRST_WORDS)
-        settled = not busy and not self._ended and now - self._active_at > settling
-        if settled:
-            sender.listing.settle(self._workers)
-        if settled and (sender.listing.busy or (self._idle and not sender.waiting_since)):
-            settled = False
-        overdue = sender.waiting_since and now - sender.waiting_since > (1 if self._idle else pace)
-        if urgent or settled or overdue:
-            self._said_all = self._said_all or bool(urgent)
-            self._inputs.list_pending(small_too=bool(urgent))
-            self._watcher.list_owed()
-            self._facts.flush(final=False)
-            self._notes.flush()
-            self._idle = bool(settled or (urgent and not busy))
-            sender.flush({"t": "idle", "at": self._read_at} if self._idle else None)
-            self._flushes += 1
+        is_behind = self._journal.unread(self._tail if self._ended else self._journal.get(layout.TAIL)) > 0
+        is_busy = self._is_busy() or is_behind
+        self._active_at = now if is_busy else max(self._active_at, sender.active_at)
+        if self._idle and not sender.waiting_since and (self._files.busy or (is_behind and self._quota.debt())):
+            sender.waiting_since = now  # Idle must not stay the last word.
+        is_settled = not is_busy and self._settle(now - self._active_at, pace)
+        is_overdue = sender.waiting_since and now - sender.waiting_since > (1 if self._idle else pace)
+        if self.terminated and not self._said_all and (not is_busy or now - self.terminated > FIRST_WORDS):
+            self._said_all = True
+            self._send(is_idle=not is_busy, is_urgent=True)
+        elif is_settled or is_overdue:
+            self._send(is_idle=is_settled, is_urgent=False)
+
+    def _settle(self, quiet_for: float, pace: float) -> bool:
+        """Returns whether it is time to say Idle."""
+        if self._ended or quiet_for <= (0.1 if self.terminated else min(pace / 2, LONGEST_SETTLING)):
+            return False
+        self._sender.listing.settle(self._workers)
+        has_news = not self._idle or bool(self._sender.waiting_since)
+        return has_news and not self._sender.listing.busy
+
+    def _send(self, is_idle: bool, is_urgent: bool) -> None:
+        """The pod may be killed before the hashes of large files are known, and so they are listed without."""
+        self._inputs.list_pending(small_too=is_urgent)
+        self._watcher.list_owed(small_too=is_urgent)
+        self._facts.flush(final=False)
+        self._notes.flush()
+        self._idle = is_idle
+        self._sender.flush({"t": "idle", "at": self._read_at} if is_idle else None)
+        self._flushes += 1

@@ -102,7 +102,8 @@ class Notes:
                 self._scopes = Scopes(self._sender.record)
             self._scopes.add(event.scope, event.at, payload)
         elif kind == b"hooked":
-            self._expects_hook &= payload != b"botocore"
+            if payload == b"botocore":
+                self._expects_hook = False
         elif kind == b"failed":
             self._sender.gap("HookFailed", f"calls are not recorded for {payload.decode(errors='replace')}")
         else:
@@ -116,7 +117,8 @@ class Notes:
         """botocore reads this description as it makes an S3 client. The AWS CLI 2 has a copy that hooks never reach."""
         is_description = b"/service-2.json" in path and not path.endswith(b"extras.json")
         is_importable = b"-packages/botocore/" in path or b"-packages/awscli/botocore/" in path
-        if is_description and (self._expects_hook if is_importable else b"/awscli/botocore/" in path):
+        is_unhooked = self._expects_hook if is_importable else b"/awscli/botocore/" in path
+        if is_description and is_unhooked:
             message = "an S3 client ran without the hooks, as under python -I or in the AWS CLI 2; see --s3-proxy"
             self._sender.gap("S3NotTraced", message)
 

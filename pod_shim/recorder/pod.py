@@ -21,13 +21,13 @@ from pod_shim.protocol.layout import (
 )
 from pod_shim.recorder.ending import SENDING
 from pod_shim.recorder.environment.start import opening_records, secrets_of
-from pod_shim.recorder.identity import JournalName, journals_so_far, pod_labels, shim_file
+from pod_shim.recorder.identity import JournalName, journals_so_far, number_in, pod_labels, shim_file
 from pod_shim.recorder.loop import Recorder
 from pod_shim.recorder.notes import report_untraced
 from pod_shim.recorder.transport.log_sink import LogSink
 from pod_shim.recorder.transport.sealing import sealer
 from pod_shim.recorder.transport.sender import Sender
-from pod_shim.recorder.workers import read_file
+from pod_shim.recorder.workers import read_counts, read_file
 
 if TYPE_CHECKING:
     from pod_shim.protocol.records import Start
@@ -98,12 +98,11 @@ class Container:
         }
         self._secrets = secrets_of(config, self.environment)
         self.journals = journals_so_far(name)
-        index = self.environment.get("JOB_COMPLETION_INDEX", "")
         self.source = Source(
             config.label,
             shim_file("pod-uid"),
             name.container or config.container,
-            int(index) if index.isdecimal() else None,
+            number_in(self.environment, "JOB_COMPLETION_INDEX"),
             self.journals[-1][0],
             _stream_name(journal, name),
         )
@@ -111,7 +110,7 @@ class Container:
         self.log = LogSink(withholds=bool(config.message_file))
         self._logged_before = 0 if config.message_file else journal.get(layout.LOGGED)
         self.sink: Sink = self.log
-        if config.collector or config.bundle_dir:
+        if config.collector or config.bundle_dir:  # Most pods have the log alone, and need not compile the rest.
             from pod_shim.recorder.transport.sinks import open_sinks
 
             self.sink = open_sinks(config, self.source, self.start["pod"], self.log)
@@ -173,11 +172,11 @@ class Container:
 
     def _log_may_have_rotated(self) -> bool:
         """The init's counts include all the processes that have ended. What went to a disk did not go to the log."""
-        words = read_file(f"/proc/{os.getppid()}/io").split()
-        counts = dict(zip(words[::2], map(int, words[1::2])))
+        counts = read_counts(f"/proc/{os.getppid()}/io")
         elsewhere = counts.get(b"write_bytes:", 0)
         wrote_enough = not counts or max(counts[b"wchar:"] - elsewhere, 0) + self.log.written > ROTATION
-        return wrote_enough and time.time_ns() - self.start["at"] > 2e9 + self.log.written * 3e4
+        seconds = (time.time_ns() - self.start["at"]) / 1e9
+        return wrote_enough and seconds > 2 + self.log.written * 30e-6  # A short task is not held up for it.
 
 
 def main() -> None:

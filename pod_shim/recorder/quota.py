@@ -9,17 +9,12 @@ import _thread
 import os
 import time
 
-from pod_shim.recorder.workers import read_file
+from pod_shim.recorder.workers import read_counts, read_file
 
 TRICKLE = 0.005  # The share of the quota that we take even from a workload that wants it all.
 SAMPLE = 0.1  # Seconds, as is the next. The kernel's usual period.
 WARY = 3.0  # How long a workload that was stopped is taken to want it all.
 _SAVINGS = 0.05  # Seconds of our allowance that can be saved up. More, and a burst of ours would use up a period.
-
-
-def _numbers(text: bytes) -> dict[bytes, int]:
-    words = text.split()
-    return dict(zip(words[::2], map(int, words[1::2])))
 
 
 def _own_folder(root: str) -> str:
@@ -90,7 +85,7 @@ class Quota:
 
     def _read_use(self) -> tuple[float, int]:
         """The container's seconds of CPU, and how often it was stopped."""
-        counts = _numbers(self._read("cpu.stat"))
+        counts = read_counts(f"{self._folder}/cpu.stat")
         if b"usage_usec" in counts:
             return counts[b"usage_usec"] / 1e6, counts.get(b"nr_throttled", 0)
         used = read_file(self._folder.replace("/cpu", "/cpuacct", 1) + "/cpuacct.usage")

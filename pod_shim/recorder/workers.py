@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # A function, its arguments, and what to call on the main thread with the subject and the result.
 Task = Tuple[Callable[..., Any], Tuple[Any, ...], Callable[[Any, Any], None], Any]
 
+MAX_CORES = 8
 MAX_THREADS = 12  # Of each kind.
 MAX_WAITING = 10_000  # Beyond this, work waits in the journal and takes no memory.
 QUICK_STALL, SLOW_STALL = 0.02, 2.0  # Seconds without progress before another thread helps out.
@@ -29,6 +30,12 @@ def read_file(path: str | bytes, most: int = -1) -> bytes:
             return file.read(most)
     except OSError:
         return b""
+
+
+def read_counts(path: str) -> dict[bytes, int]:
+    """One of the kernel's files that has a name and a number on each line."""
+    words = read_file(path).split()
+    return dict(zip(words[::2], map(int, words[1::2])))
 
 
 class _Lane:
@@ -45,7 +52,7 @@ class Workers:
         self.background = True  # The workload is running, and comes first.
         self._wake = wake
         self._quota = quota
-        self._cores = min(len(os.sched_getaffinity(0)), int(quota.cores + 0.99) or 8, 8)
+        self._cores = min(len(os.sched_getaffinity(0)), int(quota.cores + 0.99) or MAX_CORES, MAX_CORES)
         self._quick: deque[Task] = deque()
         self._first, self._second = _Lane(), _Lane()  # The first never waits for a long task of the second.
         self._submitted = 0
@@ -63,13 +70,17 @@ class Workers:
 
     def quick(self, task: Task, first: bool = False) -> None:
         self.unfinished += 1
-        (self._quick.appendleft if first else self._quick.append)(task)
+        if first:
+            self._quick.appendleft(task)
+        else:
+            self._quick.append(task)
 
     def slow(self, task: Task, size: int, first: bool) -> None:
         """The task's function gets one more argument, to call before each piece of work: it says whether to do it."""
         self.unfinished += 1
         self._submitted += 1
-        heapq.heappush((self._first if first else self._second).tasks, (size, self._submitted, task))
+        lane = self._first if first else self._second
+        heapq.heappush(lane.tasks, (size, self._submitted, task))
 
     def after_journal(self, action: Callable[[], None]) -> None:
         """For a result that the workload's latest steps may explain, such as a file that is gone."""
@@ -124,7 +135,8 @@ class Workers:
                 task = self._quick.popleft()
                 self._run(task, task[1])
                 started, threads[name] = threads[name], time.monotonic()
-                if len(threads) > 1 and threads[name] - started < 0.0005 and name is not next(iter(list(threads))):
+                is_helping = len(threads) > 1 and name is not list(threads)[0]  # noqa: RUF015  Others change it.
+                if is_helping and threads[name] - started < 0.0005:
                     break  # The file system is fast again.
         except IndexError:
             pass

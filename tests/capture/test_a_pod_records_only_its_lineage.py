@@ -35,7 +35,7 @@ def test_secrets_are_left_out_and_inputs_past_the_log_budget_are_summed(namespac
     assert all(path.startswith("/data/many/") for path in inputs)
     assert (rollup["uri"], rollup["files"] + len(inputs)) == ("pvc://data/many", 3000)
     assert files(record, "outputs")["/data/model"]["sha256"] == sha256("model\n")
-    assert len(namespace.kubectl("logs", "job/train")) < 60_000
+    assert len(namespace.kubectl("logs", "job/train")) < 20_000
 
 
 def test_a_pod_that_never_exits_sends_its_record_and_then_nothing(namespace, klineage):

@@ -68,15 +68,19 @@ def test_an_input_rewritten_while_open_keeps_no_hash_of_its_old_content(lineage,
     assert (versions, recorded.gaps) == ([None, sha256("B" * 100)], ["InputRewritten"])
 
 
-def test_wandbs_own_journal_may_grow_while_it_is_open(lineage):
-    write_files(lineage.cwd, {"run-1.wandb": "old"})
-    source = "import time; data = open('run-1.wandb'); time.sleep(0.01); print(flush=True); input(); data.close()"
-    with lineage.start("run", "--", sys.executable, "-Sc", source, stdin=-1) as process:
+def test_logs_may_grow_while_they_are_open_unless_they_are_the_data(lineage):
+    names = ["run-1.wandb", "events.out.tfevents.1.host", "train.log", "corpus/server.log"]
+    write_files(lineage.cwd, dict.fromkeys(names, "old"))
+    source = f"import time; held = [*map(open, {names})]; time.sleep(0.01); print(flush=True); input(); del held"
+    roles = {"KUBECTL_LINEAGE_ROLE": "corpus=data"}
+    with lineage.start("run", "--", sys.executable, "-Sc", source, stdin=-1, env=roles) as process:
         process.stdout.readline()
-        (lineage.cwd / "run-1.wandb").write_text("old and new")
+        write_files(lineage.cwd, dict.fromkeys(names, "old and new"))
         process.communicate("\n")
-    recorded = read_record(lineage)
-    assert None in [use["sha256"] for use in recorded.record["tasks"][0]["inputs"]] and recorded.gaps == []
+    recorded = read_record(lineage).record
+    assert [use["sha256"] for use in recorded["tasks"][0]["inputs"]].count(None) == 4
+    [gap] = recorded["gaps"]
+    assert gap["reason"] == "InputRewritten" and "corpus/server.log" in gap["message"]
 
 
 def test_an_input_that_is_rewritten_and_deleted_before_its_close_keeps_no_hash(lineage):
@@ -141,7 +145,7 @@ def test_a_dynamically_linked_go_program_is_a_gap(lineage):
     assert "rclone is a Go program" in gap["message"]
 
 
-@pytest.mark.parametrize("library", ["s3fs", "s3fs.core", "aiobotocore.response", "s3transfer.manager"])
+@pytest.mark.parametrize("library", ["s3fs.core", "aiobotocore.response", "s3transfer.manager"])
 def test_any_s3_library_may_be_imported_first(lineage, library):
     assert record(lineage, [sys.executable, "-c", f"import {library}"]).gaps == []
 

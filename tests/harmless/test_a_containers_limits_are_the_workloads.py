@@ -108,18 +108,17 @@ print(os.system("pgrep -x lineage-record") >> 8); open("/tmp/model", "w").write(
     assert pair.shown["complete"]
 
 
-@pytest.mark.parametrize(
-    ("then", "left"), [("os.rename('/tmp/a', '/tmp/b')", 15_001), ("shutil.rmtree('/tmp/a')", 1)], ids=["moved", "gone"]
-)
-def test_a_recorder_that_comes_late_is_not_stuck_on_outputs_that_have_left_their_place(klineage, then, left):
-    script = f"""
+def test_a_recorder_that_comes_late_is_not_stuck_on_outputs_that_have_left_their_place(klineage):
+    """Each folder has more files than the recorder takes in hand at once."""
+    script = """
 import os, shutil
-os.mkdir("/tmp/a")
-for number in range(15_000): open(f"/tmp/a/{{number}}", "w").write("row")
-{then}; open("/tmp/model", "w").write("weights")"""
+for folder in ("/tmp/moved", "/tmp/gone"):
+    os.mkdir(folder)
+    for number in range(11_500): open(f"{folder}/{number}", "w").write("row")
+os.rename("/tmp/moved", "/tmp/kept"); shutil.rmtree("/tmp/gone"); open("/tmp/model", "w").write("weights")"""
     klineage.apply(job("unpack", script, container={"resources": {"limits": {"memory": "200Mi"}}}))
     shown = klineage.json("show")
-    assert (len(shown["tasks"][0]["outputs"]), shown["gaps"]) == (left, [])
+    assert (len(shown["tasks"][0]["outputs"]), shown["gaps"]) == (11_501, [])
 
 
 def test_under_cgroup_v2_the_recorder_leaves_and_comes_back(twins, namespace):
@@ -168,44 +167,27 @@ for step in range(20):
     assert 0 < sum("lineage" in line for line in lines) <= 6
 
 
-def test_outputs_keep_to_the_log_budget_and_the_model_is_still_listed(namespace, klineage):
+def test_outputs_that_are_moved_and_deleted_keep_to_the_log_budget_and_the_model_is_listed(namespace, klineage):
     script = """
-import os, time
-for number in range(20_000):
-    os.makedirs(f"/tmp/rows/{number // 1000}", exist_ok=True)
-    open(f"/tmp/rows/{number // 1000}/{number}", "w").write("row")
-time.sleep(3); os.remove("/tmp/rows/19/19999"); os.rename("/tmp/rows/18", "/tmp/rows/held-out")
+import os, shutil, time
+for number in range(8000):
+    os.makedirs(f"/tmp/0/{number // 1000}", exist_ok=True)
+    open(f"/tmp/0/{number // 1000}/{number}", "w").write(str(number))
+for move in range(2):
+    time.sleep(2); os.rename(f"/tmp/{move}", f"/tmp/{move + 1}")
+os.remove("/tmp/2/7/7999"); shutil.rmtree("/tmp/2/0")
 os.mkdir("/tmp/out"); open("/tmp/out/model", "w").write("weights")"""
     klineage.apply(job("unpack", script), "--log-budget=100Ki")
 
     shown = klineage.json("show")
     [task] = shown["tasks"]
-    assert len(namespace.kubectl("logs", "job/unpack")) < 105 << 10  # Listing them all would take over 1 MiB.
-    assert len(task["outputs"]) + sum(rollup["files"] for rollup in task["outputRollups"]) == 20_000
-    assert {use["path"]: use["sha256"] for use in task["outputs"]}["/tmp/out/model"] == sha256("weights")
-    assert not any("/18" in each["path"][:12] for each in task["outputs"] + task["outputRollups"])
-    assert (task["rollups"], shown["gaps"]) == ([], [])
-
-
-def test_listed_outputs_that_are_moved_and_deleted_keep_to_the_log_budget(namespace, klineage):
-    script = """
-import os, shutil, time
-for folder in ("kept", "scratch"):
-    os.makedirs(f"/tmp/0/{folder}")
-    for number in range(1500): open(f"/tmp/0/{folder}/{number}", "w").write(f"{folder} {number}")
-for number in range(4):
-    time.sleep(3); os.rename(f"/tmp/{number}", f"/tmp/{number + 1}")
-shutil.rmtree("/tmp/4/scratch"); open("/tmp/model", "w").write("weights")"""
-    klineage.apply(job("unpack", script), "--log-budget=200Ki")
-
-    shown = klineage.json("show")
-    [task] = shown["tasks"]
-    assert len(namespace.kubectl("logs", "job/unpack")) < 210 << 10
-    assert len(task["outputs"]) + sum(rollup["files"] for rollup in task["outputRollups"]) == 1501
+    assert len(namespace.kubectl("logs", "job/unpack")) < 105 << 10  # Listing them all would take 500 KiB.
+    assert len(task["outputs"]) + sum(rollup["files"] for rollup in task["outputRollups"]) == 7000
     listed = {use["path"]: use["sha256"] for use in task["outputs"]}
-    assert listed.pop("/tmp/model") == sha256("weights")
-    assert listed.items() <= {f"/tmp/4/kept/{number}": sha256(f"kept {number}") for number in range(1500)}.items()
-    assert shown["complete"]
+    assert listed.pop("/tmp/out/model") == sha256("weights")
+    assert listed.items() <= {f"/tmp/2/{n // 1000}/{n}": sha256(str(n)) for n in range(1000, 7999)}.items()
+    assert all(rollup["path"].startswith("/tmp/2/") for rollup in task["outputRollups"])
+    assert (task["rollups"], shown["gaps"]) == ([], [])
 
 
 def test_samples_in_many_folders_leave_an_entry_for_a_large_model():

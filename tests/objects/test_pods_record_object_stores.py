@@ -73,11 +73,11 @@ s3.put_object(Bucket={bucket!r}, Key="out/unhashed", Body=b"from memory")
 
     folder = namespace.claim("data")
     with mounted(node_minio, bucket, folder, namespace):
+        script = "open('/tmp/{0}.out', 'w').write(open('/data/out/{0}').read() * 2)"
+        readers = [job(name, script.format(name), claims=["data"]) for name in ("model", "unhashed")]
+        klineage.apply({"apiVersion": "v1", "kind": "List", "items": readers}, "--mount-map", f"/data=s3://{bucket}")
         for name in ("model", "unhashed"):
-            reading = job(
-                name, f"open('/tmp/{name}.out', 'w').write(open('/data/out/{name}').read() * 2)", claims=["data"]
-            )
-            reader = apply(klineage, reading, "--mount-map", f"/data=s3://{bucket}")
+            reader = klineage.json("show", f"job/{name}")
             assert files(reader, "inputs")[f"/data/out/{name}"]["uri"] == f"s3://{bucket}/out/{name}"
             made = files(reader, "outputs")[f"/tmp/{name}.out"]["sha256"]
             assert writer["id"] in klineage("trace", made, "-o", "json").stdout
@@ -141,20 +141,8 @@ def test_a_proxy_that_cannot_read_its_configuration_still_serves_and_leaves_a_ga
     assert (shown["status"], [gap["reason"] for gap in shown["gaps"]]) == ("Succeeded", ["RecorderFailed"])
 
 
-def test_an_endpoint_that_only_a_secret_tells_still_wins(klineage, namespace, node_minio):
-    bucket = node_minio.bucket({"data": DATA})
-    namespace.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "aws"}, "stringData": node_minio.env})
-    script = f"{CLIENT}s3.get_object(Bucket={bucket!r}, Key='data')['Body'].read()"
-    workload = job("own", script, packages=True, container={"envFrom": [{"secretRef": {"name": "aws"}}]})
-    nowhere = "http://127.0.0.1:27099"  # The pod's own loopback, where nothing listens.
-    shown = apply(klineage, workload, "--s3-proxy", project_image(namespace), "--s3-upstream", nowhere)
-    assert shown["complete"]
-    assert objects(shown, "inputs", bucket)["data"]["endpoint"] == node_minio.url
-    assert "AWS_ENDPOINT_URL" in namespace.kubectl("logs", "job/own", "-c", "lineage-s3-proxy-0")
-
-
-def test_an_endpoint_in_the_image_or_a_mounted_configuration_wins(klineage, namespace, node_minio, tmp_path):
-    bucket, nowhere = node_minio.bucket({"data": DATA}), "http://127.0.0.1:27099"
+def test_an_endpoint_in_the_image_a_secret_or_a_mounted_configuration_wins(klineage, namespace, node_minio, tmp_path):
+    bucket, nowhere = node_minio.bucket({"data": DATA}), "http://127.0.0.1:27099"  # Nothing listens there.
     configuration = f"[default]\nendpoint_url = {node_minio.url}\n"
     (tmp_path / "file/root/.aws").mkdir(parents=True)
     (tmp_path / "file/root/.aws/config").write_text(configuration)
@@ -172,11 +160,14 @@ def test_an_endpoint_in_the_image_or_a_mounted_configuration_wins(klineage, name
     pod = workload["spec"]["template"]["spec"]
     mounted, *_ = pod["containers"]
     pod["containers"] += [mounted | {"name": name, "image": image} for name, image in images.items()]
+    namespace.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "aws"}, "stringData": node_minio.env})
+    pod["containers"].append(mounted | {"name": "secret", "env": [], "envFrom": [{"secretRef": {"name": "aws"}}]})
     pod["volumes"].append({"name": "aws", "configMap": {"name": "aws"}})
     mounted["volumeMounts"] = [*mounted["volumeMounts"], {"name": "aws", "mountPath": "/root/.aws"}]
 
     shown = apply(klineage, workload, "--s3-proxy", project_image(namespace), "--s3-upstream", nowhere)
-    assert shown["complete"]
+    assert shown["complete"] and len(shown["tasks"]) == 4
+    assert "AWS_ENDPOINT_URL" in namespace.kubectl("logs", "job/own", "-c", "lineage-s3-proxy-3")
     for task in shown["tasks"]:
         assert objects({"tasks": [task]}, "inputs", bucket)["data"]["endpoint"] == node_minio.url
         log, is_in_image = namespace.kubectl("logs", "job/own", "-c", task["container"]), task["container"] in images

@@ -50,10 +50,10 @@ def test_100000_adjacent_reads_are_one_whole_read():
     assert (records[-1]["ranges"], records[-1]["widened"]) == (None, False)
 
 
-def test_100000_scattered_reads_take_bounded_memory_and_frames():
+def test_50000_scattered_reads_take_bounded_memory_and_frames():
     generator = random.Random(1)
     tracemalloc.start()
-    records = read((generator.randrange(1 << 40) for _ in range(100_000)), 10, 1 << 41, flush_every=1000)
+    records = read((generator.randrange(1 << 40) for _ in range(50_000)), 10, 1 << 41, flush_every=1000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 << 20

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import os
 import time
 from collections import deque
 from functools import partial
@@ -23,6 +22,7 @@ from pod_shim.recorder.files.hashing import (
     SMALL,
 )
 from pod_shim.recorder.files.known import was_quiet
+from pod_shim.recorder.identity import number_in
 
 if TYPE_CHECKING:
     from pod_shim.protocol.layout import RecorderConfig
@@ -35,23 +35,15 @@ if TYPE_CHECKING:
 REMEMBERED = 4096
 # Smaller inputs have the first claim on the budget. A large one waits for a pause of so many seconds, but not for ever.
 SETTLE, LONGEST_WAIT = 2.0, 30.0
+# Hashed without waiting are a file of up to this part of the budget, and all files within its first eighth.
+_TINY_SHARE, _FIRST_SHARE = 32_768, 8
 
 
 class Input:
     __slots__ = (
-        "at",
-        "hashed_at",
-        "identity",
-        "is_withdrawn",
-        "listed",
-        "listed_as",
-        "path",
-        "result",
-        "scope",
-        "stamp",
-        "tries",
-        "version",
-    )
+        "at", "hashed_at", "identity", "is_withdrawn", "listed", "listed_as", "path", "result", "scope", "stamp",
+        "tries", "version",
+    )  # fmt: skip
 
     def __init__(self, version: int, scope: str, path: bytes, stamp: Stamp, at: int) -> None:
         self.version, self.scope, self.path, self.stamp, self.at = version, scope, path, stamp, at
@@ -81,9 +73,12 @@ class Inputs:
         self._moved_folders: deque[tuple[int, bytes, bytes]] = deque(maxlen=256)
 
     def share_with_ranks(self, environment: Mapping[str, str], pods: int) -> None:
-        from pod_shim.recorder.files.shares import shares_for
+        rank = number_in(environment, "JOB_COMPLETION_INDEX", "PET_NODE_RANK", "RANK")
+        ranks = pods or number_in(environment, "PET_NNODES", "WORLD_SIZE")
+        if rank is not None and ranks and ranks > max(rank, 1):
+            from pod_shim.recorder.files.shares import Shares
 
-        self._shares = shares_for(environment, pods, self._budget)
+            self._shares = Shares(rank, ranks, self._budget)
 
     @property
     def busy(self) -> bool:
@@ -106,17 +101,21 @@ class Inputs:
         self._pending[item.version] = item
         size, left = stamp[SIZE], self._budget - self._spent
         reason = self._hasher.refusal(path, stamp, is_output=False)
-        is_tiny = size <= self._budget >> 15
+        is_tiny = size <= self._budget // _TINY_SHARE
         item.identity = "" if reason else self._known.identity(path, stamp, bool(self._shares) and not is_tiny)
         if digest := self._known.digest(item.identity):
             item.identity = REUSED
             self._finish(item, digest)
-        elif reason or size > left or self.hurried or size > self._hasher.largest_input:
-            self._finish(item, reason or (OVER_BUDGET if size > left else OUT_OF_TIME))
+        elif reason:
+            self._finish(item, reason)
+        elif size > left:
+            self._finish(item, OVER_BUDGET)
+        elif self.hurried or size > self._hasher.largest_input:
+            self._finish(item, OUT_OF_TIME)
         elif self._shares and item.identity and not is_tiny:
             self._release_later()
             self._shares.add(item)
-        elif is_tiny or self._spent + size <= self._budget >> 3:
+        elif is_tiny or self._spent + size <= self._budget // _FIRST_SHARE:
             self._hash(item)
         else:
             self._release_later()
@@ -143,15 +142,14 @@ class Inputs:
             self._pending[item.version] = item
             self._finish(item, MAPPED)
 
-    def distrust_if_rewritten(self, event: Event) -> None:
+    def distrust_if_rewritten(self, event: Event) -> bool:
         """The file was open all along and now has this stamp, so any mixture of two versions may have been read."""
         item = self.recent(event.scope, event.name)
-        if item and item.stamp[INODE] == event.stamp[INODE] and not has_same_content(item.stamp, event.stamp):
-            self._pending[item.version] = item
-            self._finish(item, REWRITTEN)
-            name = os.fsdecode(event.name)
-            if not name.endswith(".wandb"):  # W&B reads its own journal, to which its helper goes on adding.
-                self._sender.gap("InputRewritten", f"{name} was rewritten while the task had it open")
+        if not item or item.stamp[INODE] != event.stamp[INODE] or has_same_content(item.stamp, event.stamp):
+            return False
+        self._pending[item.version] = item
+        self._finish(item, REWRITTEN)
+        return True
 
     def file_moved(self, event: Event, path: bytes) -> None:
         """Its name or change time is new, and its content is not."""
@@ -186,7 +184,6 @@ class Inputs:
                 self._finish(item, LEFT_TO_RANKS)
 
     def list_pending(self, small_too: bool) -> None:
-        """The pod may be killed before their hashes are known."""
         for item in self._pending.values():
             is_untold = not item.listed and not item.hashed_at
             if is_untold and (small_too or item.stamp[SIZE] > SMALL) and self._is_listed(item):

@@ -81,10 +81,10 @@ def _in_store(path: str) -> LookUp:
 
     def look_up(identity: bytes) -> bytes | None:
         try:
-            row = db.execute(LOCAL_QUERY, [identity]).fetchall()
+            rows = db.execute(LOCAL_QUERY, [identity]).fetchall()
         except sqlite3.Error:
             return None
-        return row[0][0] if row and type(row[0][0]) is bytes and len(row[0][0]) == 32 else None
+        return next((digest for (digest,) in rows if type(digest) is bytes and len(digest) == 32), None)
 
     escaped = path.replace("%", "%25").replace("?", "%3f").replace("#", "%23")
     try:

@@ -6,9 +6,11 @@ import contextlib
 import ctypes
 import os
 import stat
+import struct
 import time
 from collections import deque
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Callable, Iterable, Iterator
 
 from pod_shim.protocol import journal
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 MAX_MOVED = 100_000  # Files listed for one renamed folder that the workload did not write.
 MAX_SEARCHED = 20_000  # Entries looked at around one folder, for the outputs that left it.
+_STATX, _AT_FDCWD, _STATX_BTIME = {"x86_64": 332, "aarch64": 291}, -100, 0x800
 
 
 def _upwards(path: bytes) -> Iterator[bytes]:
@@ -51,33 +54,39 @@ def _stamps(paths: Iterable[bytes]) -> Iterator[tuple[bytes, Stamp]]:
 
 
 def _files_at(top: bytes) -> list[tuple[bytes, Stamp]]:
-    below = (entry.path for entry, _ in zip(_entries(top), range(MAX_MOVED + 1)))
+    below = (entry.path for entry in islice(_entries(top), MAX_MOVED + 1))
     return [*_stamps([top]), *_stamps(below)]
 
 
 def _born(path: bytes) -> int | None:
-    statx, number = (ctypes.c_int64 * 32)(), 332 if os.uname().machine == "x86_64" else 291
-    if ctypes.CDLL(None).syscall(number, -100, path, 0, 0x800, statx) or not statx[0] & 0x800:  # STATX_BTIME
-        return None
-    return int(statx[10] * 10**9 + (statx[11] & 0xFFFFFFFF))
+    """Python has no statx, and neither has an old glibc."""
+    statx, number = ctypes.create_string_buffer(256), _STATX[os.uname().machine]
+    failed = ctypes.CDLL(None).syscall(number, _AT_FDCWD, path, 0, _STATX_BTIME, statx)
+    mask, seconds, nanoseconds = struct.unpack_from("<I76xqI", statx)
+    return seconds * 10**9 + nanoseconds if mask & _STATX_BTIME and not failed else None
 
 
 def _search(lost: dict[int, tuple[bytes, int]]) -> list[tuple[bytes, Stamp]]:
-    """`lost` has each inode's former folder, and when it was opened. A file born later only reuses the number."""
+    """`lost` has each inode's former folder, and when it was opened."""
     folders = list(dict.fromkeys(folder for folder, _ in lost.values()))[:8]
     around = [*folders, *map(os.path.dirname, folders), os.getcwdb()]
     found = []
     for top in dict.fromkeys(folder for folder in around if folder != b"/"):
-        entries = zip(_entries(top), range(MAX_SEARCHED)) if lost else ()
-        for path, stamp in _stamps(entry.path for entry, _ in entries if entry.inode() in lost):
-            if stamp[INODE] in lost:
-                (folder, opened), born = lost[stamp[INODE]], _born(path)
-                if born <= opened if born else os.path.dirname(path) == folder:
-                    found.append((path, stamp))
-                    del lost[stamp[INODE]]
-            if not lost:
-                break
+        entries = islice(_entries(top), MAX_SEARCHED)
+        for path, stamp in _stamps(entry.path for entry in entries if entry.inode() in lost):
+            if stamp[INODE] in lost and _is_the_lost_one(path, *lost[stamp[INODE]]):
+                found.append((path, stamp))
+                del lost[stamp[INODE]]
+                if not lost:
+                    return found
     return found
+
+
+def _is_the_lost_one(path: bytes, former_folder: bytes, opened: int) -> bool:
+    """A file born later only reuses the inode's number. Where births are unknown, it must not have gone far."""
+    if born := _born(path):
+        return born <= opened
+    return os.path.dirname(path) == former_folder
 
 
 class Moves:
@@ -127,7 +136,9 @@ class Moves:
             files.watcher.confirm(output)
             files.move(output, event, new + output.path[len(old) :])
         self._list(new, event)
-        for path, earlier in list(self.arrivals.items()) if old in self._above_arrivals else ():
+        if old not in self._above_arrivals:
+            return
+        for path, earlier in list(self.arrivals.items()):
             if (path + b"/").startswith(old + b"/") and earlier.at != event.at:
                 del self.arrivals[path]
                 self._list(new + path[len(old) :], Event(*earlier))  # A copy, so the former listing no longer counts.

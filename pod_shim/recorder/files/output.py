@@ -84,9 +84,6 @@ class Output:
         """It was opened again, so it is no longer all one process's work."""
         self.writer = 0
 
-    def open_by_other_name(self) -> None:
-        self.state, self.final = State.OPEN, None
-
     def close(self, stamp: Stamp) -> None:
         self.writers -= 1
         self.final = None if self.writers or self.is_mapped else stamp
@@ -137,6 +134,7 @@ class Output:
         return original
 
     def found_open(self) -> None:
+        """In /proc, or by another of its names."""
         self.state, self.final = State.OPEN, None
 
     def release(self) -> None:

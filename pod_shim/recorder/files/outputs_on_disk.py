@@ -50,8 +50,8 @@ class OutputsOnDisk:
         paths = {output.path for output in outputs}
         while paths:
             for path in paths:
-                mark = hash(path) % _MARKS
-                self._marks[mark >> 3] |= 1 << (mark & 7)
+                byte, bit = divmod(hash(path) % _MARKS, 8)
+                self._marks[byte] |= 1 << bit
             paths = {path.rpartition(b"/")[0] for path in paths if path}
         rows = ((output.path, output.stamp[INODE] & _SIGNED, marshal.dumps(output.pack())) for output in outputs)
         self._db.commit()
@@ -63,8 +63,8 @@ class OutputsOnDisk:
         return True
 
     def take(self, path: bytes, below: bool = False) -> list[Output]:
-        mark = hash(path) % _MARKS
-        if not self._marks[mark >> 3] & 1 << (mark & 7):
+        byte, bit = divmod(hash(path) % _MARKS, 8)
+        if not self._marks[byte] & 1 << bit:
             return []
         found = self._take("path = ?", path)
         return self._take("path > ? AND path < ?", path + b"/", path + b"0") if below and not found else found

@@ -7,6 +7,7 @@ import re
 from typing import TYPE_CHECKING, Iterable, Mapping
 
 from pod_shim.globs import path_matcher
+from pod_shim.protocol.file_names import LOGS
 from pod_shim.protocol.layout import SHIM_DIR, STATE_DIR
 from pod_shim.redaction import is_secret_file, is_secret_folder, secret_paths
 
@@ -65,6 +66,7 @@ def _folders(paths: Iterable[str]) -> tuple[bytes, ...]:
 class Paths:
     def __init__(self, config: RecorderConfig, environment: Mapping[str, str], mountinfo: bytes) -> None:
         self._include, self._exclude = path_matcher(config.include), path_matcher(config.exclude)
+        self._data = config.data
         secrets = [*config.secret_paths, *secret_paths(environment), SHIM_DIR, STATE_DIR]
         self._secrets = _folders({*secrets, *map(os.path.realpath, secrets)})
         self._secret_files = {folder[:-1] for folder in self._secrets}
@@ -111,9 +113,11 @@ class Paths:
         verdict = self._verdict(folder, device)
         if verdict == _SECRET or is_secret_file(path) or path in self._secret_files:
             return False
-        if name == b"pyvenv.cfg" or (folder.endswith(b"/bin") and name.rstrip(b"0123456789.") == b"python"):
-            is_virtual = name == b"pyvenv.cfg"
-            self._leave_out(folder if is_virtual else folder[:-4], (b"bin/",) if is_virtual else _PYTHON_PREFIX_PARTS)
+        if name == b"pyvenv.cfg":
+            self._leave_out(folder, (b"bin/",))
+            verdict = _LEFT_OUT
+        elif folder.endswith(b"/bin") and name.rstrip(b"0123456789.") == b"python":
+            self._leave_out(folder[: -len(b"/bin")], _PYTHON_PREFIX_PARTS)
             verdict = _LEFT_OUT
         if self._exclude and self._exclude.match(as_mounted(path)):
             return False
@@ -132,6 +136,11 @@ class Paths:
     def is_secret(self, path: bytes, device: int) -> bool:
         in_secret_folder = self._verdict(path.rpartition(b"/")[0], device) == _SECRET
         return in_secret_folder or is_secret_file(path) or path in self._secret_files
+
+    def is_log(self, path: bytes) -> bool:
+        """Unless the user's settings call it data."""
+        data = path_matcher(self._data)
+        return bool(re.fullmatch(LOGS.encode(), os.path.basename(path))) and not (data and data.match(path))
 
     def is_on_bucket(self, path: bytes, device: int) -> bool:
         return self.is_on(b"fuse", device) or path.startswith(self._buckets)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 import zlib
 from itertools import groupby
-from typing import TYPE_CHECKING, Mapping
+from typing import TYPE_CHECKING
 
 from pod_shim.protocol.journal import SIZE
 
@@ -52,19 +52,7 @@ class Shares:
 
     def _distance(self, item: Input) -> int:
         """Shards are numbered, which lets their shares be more even than chance would."""
-        number = sum(map(int, re.findall(rb"\d{1,18}", item.listed_as))) + zlib.crc32(
-            re.sub(rb"\d", b"", item.listed_as)
-        )
-        return ((number * _GOLDEN % 2**64 * self._ranks >> 64) - self._rank) % self._ranks
-
-
-def shares_for(environment: Mapping[str, str], pods: int, budget: int) -> Shares | None:
-    """None for a task that is not one of several."""
-
-    def number(*names: str) -> int | None:
-        return next(
-            (int(text) for name in names if re.fullmatch("[0-9]{1,6}", text := environment.get(name, ""))), None
-        )
-
-    rank, ranks = number("JOB_COMPLETION_INDEX", "PET_NODE_RANK", "RANK"), pods or number("PET_NNODES", "WORLD_SIZE")
-    return Shares(rank, ranks, budget) if rank is not None and ranks and ranks > max(rank, 1) else None
+        numbers, letters = re.findall(rb"\d{1,18}", item.listed_as), re.sub(rb"\d", b"", item.listed_as)
+        spread = (sum(map(int, numbers)) + zlib.crc32(letters)) * _GOLDEN % 2**64
+        owner = spread * self._ranks // 2**64
+        return (owner - self._rank) % self._ranks

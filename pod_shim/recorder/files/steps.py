@@ -11,7 +11,7 @@ from pod_shim.protocol.journal import CHANGED, DEVICE, INODE, MODIFIED, SIZE, Ev
 from pod_shim.recorder.files.hashing import CHANGED_FIRST, NOT_YET, STILL_WRITTEN, resolve
 from pod_shim.recorder.files.output import Output, State
 from pod_shim.recorder.files.output_table import OutputTable
-from pod_shim.recorder.files.watcher import QUIET, SOON
+from pod_shim.recorder.files.quiet import QUIET, SOON
 
 if TYPE_CHECKING:
     from pod_shim.recorder.files.hashing import Hasher
@@ -74,8 +74,10 @@ class Files:
         return self._moves
 
     def busy_scopes(self) -> set[str]:
-        listed = (event.scope for event in (self._moves.arrivals.values() if self._moves else ()))
-        return {*self.inputs.busy_scopes(), *self.watcher.busy_scopes(), *listed}
+        scopes = {*self.inputs.busy_scopes(), *self.watcher.busy_scopes()}
+        if self._moves:
+            scopes.update(event.scope for event in self._moves.arrivals.values())
+        return scopes
 
     def find(self, event: Event, path: bytes, stamp: Stamp) -> Output | None:
         """The output at this path. It may have got there by a rename that we did not see."""
@@ -83,12 +85,8 @@ class Files:
         if output and output.stamp[INODE] in (0, stamp[INODE]):
             return output
         moved = self.outputs.with_inode(stamp)
-        if (
-            moved
-            and not moved.original
-            and not event.flags & journal.LINKED
-            and self.watcher.is_same_file(moved, stamp)
-        ):
+        has_one_name = not event.flags & journal.LINKED
+        if moved and has_one_name and not moved.original and self.watcher.is_same_file(moved, stamp):
             self.outputs.take(moved.path)
             self.move(moved, event._replace(scope=moved.scope), path)
         elif not output and self._moves and self._moves.arrivals:
@@ -105,20 +103,24 @@ class Files:
 
     def read(self, event: Event) -> None:
         if event.flags & journal.DELETED:
-            self.inputs.distrust_if_rewritten(event)
+            self._notice_rewrite(event)
         elif self.paths.is_lineage(event.name, event.stamp[DEVICE], event.second):
             output = self.find(event, event.name, event.stamp)
             if output and self._is_own(output, event.scope, event.stamp):
                 self.watcher.confirm(output)
                 return
             if event.flags & journal.AT_CLOSE:
-                self.inputs.distrust_if_rewritten(event)
+                self._notice_rewrite(event)
             self.inputs.add(event.scope, event.name, event.stamp, event.at, _name_on_hub(event))
         elif event.name.endswith(b".pyc"):
             folder, cached, name = event.name.rpartition(b"/__pycache__/")
             source = b"%s/%s.py" % (folder, name.partition(b".")[0])
             if cached and self.paths.is_lineage(source, event.stamp[DEVICE]):
                 self.workers.quick((resolve, (source,), self._read_source, event))
+
+    def _notice_rewrite(self, event: Event) -> None:
+        if self.inputs.distrust_if_rewritten(event) and not self.paths.is_log(event.name):
+            self.sender.gap("InputRewritten", f"{os.fsdecode(event.name)} was rewritten while the task had it open")
 
     def _read_source(self, event: Event, source: tuple[bytes, Stamp] | None) -> None:
         """Python runs a module's compiled copy without opening the module, which is the input all the same."""
@@ -133,10 +135,8 @@ class Files:
         path, stamp = event.name, event.stamp
         if not self.paths.is_lineage(path, stamp[DEVICE], event.second):
             return
-        for twin in self._linked.get(stamp[INODE], ()) if event.flags & journal.LINKED else ():
-            if twin.path != path and self.outputs.get(twin.path) is twin:
-                twin.open_by_other_name()
-                self.watcher.watch(twin, QUIET)
+        if event.flags & journal.LINKED:
+            self._open_twins(event)
         if event.flags & journal.AT_CLOSE:
             self._written_unseen(event)
         elif event.flags & (journal.EMPTIED | journal.PLANNED):
@@ -145,6 +145,12 @@ class Files:
             self._add_output(event, path, stamp, QUIET).open()
         else:
             self._open_existing(event)
+
+    def _open_twins(self, event: Event) -> None:
+        for twin in self._linked.get(event.stamp[INODE], ()):
+            if twin.path != event.name and self.outputs.get(twin.path) is twin:
+                twin.found_open()
+                self.watcher.watch(twin, QUIET)
 
     def _open_existing(self, event: Event) -> None:
         path, stamp = event.name, event.stamp

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Callable, Iterable, Iterator
 from pod_shim.protocol.frames import FileRow
 from pod_shim.protocol.journal import CHANGED, DEVICE, INODE, MODIFIED, SIZE, Stamp
 from pod_shim.protocol.known import LASTING
-from pod_shim.recorder.files.hashing import CHANGED_FIRST, GONE, NOT_YET, OUT_OF_TIME, UNREADABLE, look_at
+from pod_shim.recorder.files.hashing import CHANGED_FIRST, GONE, NOT_YET, OUT_OF_TIME, SMALL, UNREADABLE, look_at
 from pod_shim.recorder.files.output import State
+from pod_shim.recorder.files.quiet import OPEN_BYTES_A_SECOND, QUIET, SOON, quiet_missing
 from pod_shim.recorder.transport.listing import UNLISTED
 
 if TYPE_CHECKING:
@@ -25,11 +26,7 @@ if TYPE_CHECKING:
     from pod_shim.recorder.transport.sender import Sender
     from pod_shim.recorder.workers import Workers
 
-QUIET = 0.5  # Seconds. Most scratch files are gone by then.
-SOON = 0.03  # For a file renamed into place. Longer than a tick of the clock that stamps files.
-OPEN_BYTES_A_SECOND = 50e6  # Spend at most a few percent of the time on hashing a file that may yet grow.
-FREE_STREAK, LONGEST_QUIET = 12, 45  # Beyond so many quick rewrites, a file must be quiet for longer and longer.
-ROUND = 2000
+ROUND = 2000  # Visits that are begun at once.
 MAX_OWED = 10_000  # Beyond this, further outputs wait in the journal and take no memory.
 
 
@@ -137,10 +134,11 @@ class Watcher:
             mappings = any(visit.output.is_mapped for visit in unsure)
             self._workers.quick((self._open_files.written, (mappings,), self._scanned, (unsure, now)), first=True)
 
-    def list_owed(self) -> None:
-        """The pod may be killed before their hashes are known."""
+    def list_owed(self, small_too: bool) -> None:
         for output in self._owed:
-            if not output.told and not output.original and (self._visits[output].is_hashing or self._eager):
+            is_untold = not output.told and not output.original
+            is_final = self._eager or self._visits[output].is_hashing
+            if is_untold and is_final and (small_too or output.stamp[SIZE] > SMALL):
                 self.tell(output)
 
     def give_up(self) -> None:
@@ -270,7 +268,7 @@ class Watcher:
             self.lose(output, CHANGED_FIRST)
         elif is_unsafe:
             self._postpone(visit, 1, was_hashed)
-        elif not self.ended and (wait := self._quiet_missing(output)) > 0:
+        elif not self.ended and (wait := quiet_missing(output, self._eager)) > 0:
             self._postpone(visit, wait, was_hashed)
         elif refusal := self._hasher.refusal(output.path, stamp, is_output=True):
             self._hashed(visit, refusal)
@@ -279,19 +277,6 @@ class Watcher:
                 self._hasher.forget(stamp)
             self._owed[output], visit.is_hashing = None, True
             self._hasher.submit(output.path, stamp, self._hashed, visit, first=True)
-
-    def _quiet_missing(self, output: Output) -> float:
-        """For how many more seconds it must stay as it is."""
-        now, changed = time.time_ns(), output.stamp[CHANGED]
-        needed = SOON
-        if output.streak > FREE_STREAK and not self._eager:  # Or it would fill the log.
-            needed = min(SOON * 1.5 ** min(output.streak - FREE_STREAK, 30), LONGEST_QUIET)
-        if output.state is State.OPEN and not self._eager:
-            needed = max(needed, QUIET, output.stamp[SIZE] / OPEN_BYTES_A_SECOND)
-        missing = needed - (now - min(changed, output.seen_at)) / 1e9
-        if changed % 10**9:
-            return missing
-        return max(missing, 1.05 - (now - output.seen_at) / 1e9)  # A write in the same whole second would not show.
 
     def _postpone(self, visit: Visit, seconds: float, was_hashed: bool) -> None:
         output = visit.output
