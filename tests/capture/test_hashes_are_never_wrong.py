@@ -93,8 +93,14 @@ def test_what_someone_else_wrote_is_not_our_output(lineage):
 
 def test_a_write_by_someone_else_just_after_ours_is_not_hashed_as_ours(lineage):
     steps = """
-import time
-open("shared", "w").write("ours")
+import contextlib, time
+for name in ("shared", "backdated", "renamed.tmp", "labelled", "linked"):
+    open(name, "w").write("ours")
+time.sleep(0.02)
+os.rename("renamed.tmp", "renamed"); os.link("linked", "twin")
+time.sleep(0.02)
+os.remove("twin"); os.chmod("labelled", 0o600); os.utime("labelled", (1, 1))
+with contextlib.suppress(OSError): os.setxattr("labelled", "user.kind", b"model")
 with open("copied", "w") as file:
     copy = os.dup(file.fileno())
 os.write(copy, b"ours")
@@ -107,9 +113,16 @@ print(flush=True); input()
     with lineage.start("run", "--", sys.executable, "-c", HOLD_RECORDER + steps, stdin=-1) as process:
         process.stdout.readline()
         (lineage.cwd / "shared").write_text("OURS")
+        for path in (lineage.cwd / "backdated", lineage.cwd / "renamed"):  # As `cp -p` leaves one.
+            before = path.stat()
+            path.write_text("OURS")
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
         process.communicate("\n")
     outputs = read_record(lineage).outputs
-    assert hashes(outputs) == {"shared": None, "copied": sha256("ours"), "inherited": sha256("ours")}
+    assert hashes(outputs) == {
+        **dict.fromkeys(["shared", "backdated", "renamed"]),
+        **dict.fromkeys(["copied", "inherited", "labelled", "linked"], sha256("ours")),
+    }
     assert outputs["shared"]["size"] == 4
 
 

@@ -134,6 +134,8 @@ class Moves:
         files.inputs.folder_moved(event.at, old, new)
         for output in outputs:
             files.watcher.confirm(output)
+            if event.flags & journal.EXCHANGE:
+                output.forget_close()
             files.move(output, event, new + output.path[len(old) :])
         self._list(new, event)
         if old not in self._above_arrivals:

@@ -33,8 +33,8 @@ class Original(NamedTuple):
 
 class Output:
     __slots__ = (
-        "final", "is_mapped", "original", "path", "result", "result_at", "scope", "seen_at", "stamp", "state",
-        "streak", "told", "was_let_go", "writer", "writers", "written_at",
+        "closed_at", "final", "is_mapped", "original", "path", "result", "result_at", "scope", "seen_at", "stamp",
+        "state", "streak", "told", "was_let_go", "writer", "writers", "written_at",
     )  # fmt: skip
 
     def __init__(self, scope: str, path: bytes, stamp: Stamp, at: int, existed: bool = False, writer: int = 0) -> None:
@@ -46,6 +46,7 @@ class Output:
         self.writers = 0  # Opens for writing whose close the probe has not seen.
         self.is_mapped = False
         self.final: Stamp | None = None  # As the workload left it.
+        self.closed_at = 0  # Its change time, while the journal accounts for every change since its last close.
         # What we know of its content.
         self.stamp, self.seen_at = stamp, at
         self.result: bytes | str = NOT_YET  # The digest for `stamp`, or why there is none.
@@ -74,11 +75,15 @@ class Output:
             return stamp[:CHANGED] != final[:CHANGED]
         return stamp[SIZE] != final[SIZE] or stamp[MODIFIED] > max(final[MODIFIED], final[CHANGED])
 
+    def was_changed_unseen(self, stamp: Stamp) -> bool:
+        """Since its last close. A writer can restore the size and the modification time, but not the change time."""
+        return self.awaits_hash and not self.original and 0 < self.closed_at < stamp[CHANGED]
+
     # The workload's steps.
 
     def open(self) -> None:
         self.writers = 1 if self.state is State.SETTLED else self.writers + 1
-        self.state, self.final = State.OPEN, None
+        self.found_open()
 
     def forget_writer(self) -> None:
         """It was opened again, so it is no longer all one process's work."""
@@ -87,15 +92,18 @@ class Output:
     def close(self, stamp: Stamp) -> None:
         self.writers -= 1
         self.final = None if self.writers or self.is_mapped else stamp
+        self.closed_at = stamp[CHANGED] if self.final else 0
 
     def map(self) -> None:
         """From now on its content may change while its stamp does not."""
-        self.state, self.final, self.is_mapped = State.OPEN, None, True
+        self.found_open()
+        self.is_mapped = True
         if self.is_hashed:
             self.result = NOT_YET
 
     def touch(self, stamp: Stamp, changed_before: int) -> bool:
         """Its times moved and its content did not. Returns whether all that we knew of it still holds."""
+        self._follow_change_time(stamp, changed_before)
         is_as_left = self.final is not None and self.final[CHANGED] == changed_before
         self.final = stamp if is_as_left else None
         if self.original and self.original.stamp[CHANGED] == changed_before:
@@ -108,9 +116,18 @@ class Output:
         return False
 
     def rename(self, stamp: Stamp, changed_before: int) -> None:
+        self._follow_change_time(stamp, changed_before)
         if self.is_hashed and self.stamp[CHANGED] != changed_before:
             self.result = NOT_YET
         self.stamp = stamp
+
+    def forget_close(self) -> None:
+        """Its change time may move by steps that the journal does not show of this name."""
+        self.closed_at = 0
+
+    def _follow_change_time(self, stamp: Stamp, changed_before: int) -> None:
+        if self.closed_at == changed_before:  # Otherwise it stays behind, and the change before this one shows.
+            self.closed_at = stamp[CHANGED]
 
     def move_to(self, path: bytes) -> None:
         self.path, self.state = path, State.OPEN
@@ -134,8 +151,7 @@ class Output:
         return original
 
     def found_open(self) -> None:
-        """In /proc, or by another of its names."""
-        self.state, self.final = State.OPEN, None
+        self.state, self.final, self.closed_at = State.OPEN, None, 0
 
     def release(self) -> None:
         if self.state is State.OPEN:

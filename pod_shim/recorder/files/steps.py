@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from pod_shim.recorder.workers import Workers
 
 MAX_LINKED = 10_000
+# Elsewhere the times may still move after a close, as a server gets the last of the data.
+_LOCAL_DISKS = (b"ext3", b"ext4", b"xfs", b"btrfs", b"overlay", b"tmpfs")
 
 
 def _name_on_hub(event: Event) -> bytes:
@@ -88,6 +90,7 @@ class Files:
         has_one_name = not event.flags & journal.LINKED
         if moved and has_one_name and not moved.original and self.watcher.is_same_file(moved, stamp):
             self.outputs.take(moved.path)
+            moved.forget_close()
             self.move(moved, event._replace(scope=moved.scope), path)
         elif not output and self._moves and self._moves.arrivals:
             self._moves.adopt(path, changed_at(stamp, event.changed_before or stamp[CHANGED]))
@@ -189,6 +192,8 @@ class Files:
         output = self.outputs.with_inode(event.stamp)
         if output and output.writers and not event.flags & journal.LINKED:
             output.close(event.stamp)
+            if not self.paths.is_on(_LOCAL_DISKS, event.stamp[DEVICE]):
+                output.forget_close()
             if output.original and self._is_own(output, output.scope, event.stamp):
                 self.watcher.confirm(output)
                 self.watcher.watch(output, QUIET)
@@ -264,6 +269,7 @@ class Files:
         source = self.find(event, event.name, event.stamp) if event.name else None
         is_own = not event.name or (source is not None and self._is_own(source, event.scope, event.stamp))
         if source:
+            source.forget_close()
             self._restamp(source, event)
         self.arrive(event, event.name, event.second, event.stamp, is_own)
         if len(self._linked) < MAX_LINKED:

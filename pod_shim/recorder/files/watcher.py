@@ -238,9 +238,10 @@ class Watcher:
         output = visit.output
         if not self.is_current(visit):
             return
-        if isinstance(stamp, str) or not self.is_same_file(output, stamp):
-            reason = stamp if isinstance(stamp, str) else CHANGED_FIRST
-            self._ask_journal(output, partial(self._missing, visit, reason))
+        if isinstance(stamp, str):
+            self._ask_journal(output, partial(self._missing, visit, stamp))
+        elif not self.is_same_file(output, stamp) or output.was_changed_unseen(stamp):
+            self._ask_journal(output, partial(self._missing, visit, CHANGED_FIRST))
         elif output.state is State.SETTLED:
             self.drop(output)
         elif output.is_untouched_at(stamp):
