@@ -224,6 +224,13 @@ class Link(TypedDict):
     url: str | None
 
 
+class Program(TypedDict):
+    """The masked command of a Python that something else than a Python ran. Its key is the command."""
+
+    t: Literal["program"]
+    command: list[str]
+
+
 class Helper(TypedDict):
     """A program that could not be traced, and is known to shape nothing. Its key is its name."""
 
@@ -253,7 +260,6 @@ class End(TypedDict):
     terminated: bool | None  # Whether the container got SIGTERM. Release 0.1.0 did not say.
 
 
-Fact = Union[
-    Network, Connection, Download, Hardware, Package, Repository, Snapshot, UnsentSnapshot, Metric, Link, Helper
-]
+NetworkFact = Union[Network, Connection, Download]
+Fact = Union[NetworkFact, Hardware, Package, Repository, Snapshot, UnsentSnapshot, Metric, Link, Program, Helper]
 Record = Union[Start, Environment, File, Object, Rollup, Names, Scope, Fact, Gap, Idle, End]

@@ -14,6 +14,7 @@ from pod_shim.protocol.file_names import CONFIG_SUFFIXES, HUB_REPOSITORY, RESULT
 from pod_shim.protocol.journal import SIZE, Event
 from pod_shim.recorder.environment.hardware import hardware
 from pod_shim.recorder.environment.packages import SITE, Packages, package
+from pod_shim.recorder.environment.programs import Programs
 from pod_shim.redaction import looks_like_credentials
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class Facts:
         self._config, self._environment = config, environment
         self._workers, self._sender, self._add_object = files.workers, files.sender, add_object
         self._packages = Packages(files.paths, files.workers, files.inputs, files.sender)
+        self._programs = Programs(environment, files.sender)
         self._network: Accounting | None = None
         self._sources: Sources | None = None
         self._metrics: Metrics | None = None
@@ -74,6 +76,7 @@ class Facts:
         words = [os.path.basename(word) for word in re.split(rb"[\s=;&|'\"()]+", os.fsencode(" ".join(command)))]
         for before, word in zip([b"", *words], words):
             self._named[word] = self._named.get(word) or re.fullmatch(_INTERPRETER, before) is not None
+        self._programs.command = " ".join(command)
         self._sender.record(hardware(cpu_limit))
         self._sender.record({"t": "network", "addresses": [], "ports": [], "paths": []})
 
@@ -83,6 +86,9 @@ class Facts:
     def add_note(self, event: Event, kind: bytes, payload: bytes) -> None:
         if kind == b"python":
             self._packages.add(package("python", payload.decode()))
+        elif kind == b"program":
+            parent, *words = os.fsdecode(payload).split("\x01")
+            self._programs.add(event.process, int(parent), words)
         elif kind == b"metrics":
             self.metrics.add_note(event.at, payload)
         elif kind == b"link":

@@ -1,0 +1,65 @@
+"""Notes the commands of the Pythons that a shell ran, since the container's own may say only `bash train.sh`."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Mapping
+
+from pod_shim.redaction import MASK
+from pod_shim.redaction.harmless import is_harmless
+
+if TYPE_CHECKING:
+    from pod_shim.recorder.transport.sender import Sender
+
+MAX_PROGRAMS, _LONGEST = 16, 2000
+_MOST_PROCESSES = 4096
+
+
+class Programs:
+    def __init__(self, environment: Mapping[str, str], sender: Sender) -> None:
+        self._environment, self._sender = environment, sender
+        self.command = ""  # The container's own.
+        self._pythons: dict[int, None] = {}  # Their processes, the oldest first.
+        self._seen: list[list[str]] = []
+
+    def add(self, process: int, parent: int, words: list[str]) -> None:
+        """What one Python starts, such as a worker or a rank, follows from that one's own command."""
+        is_outermost = parent not in self._pythons
+        self._pythons[process] = None
+        if len(self._pythons) > _MOST_PROCESSES:
+            del self._pythons[next(iter(self._pythons))]
+        if is_outermost and self._is_news(words):
+            self._seen.append(words)
+            self._sender.record({"t": "program", "command": _shortened(self._masked(words))})
+
+    def _is_news(self, words: list[str]) -> bool:
+        if len(words) < 2 or "-c" in words[:3] or words in self._seen or len(self._seen) >= MAX_PROGRAMS:
+            return False
+        if any("-packages/" in word for word in words[1:3]):  # A library's own worker, such as Ray's.
+            return False
+        # A script that is the container's command has its interpreter and its folder put in front.
+        return not self.command.endswith(" ".join([os.path.basename(words[1]), *words[2:]]))
+
+    def _masked(self, words: list[str]) -> list[str]:
+        """A shell may have put anything into them, so each must be as plainly harmless as a variable's value."""
+        secrets, masked = self._sender.secrets, []
+        withheld = {value.strip() for name, value in self._environment.items() if secrets.variable(name, value) == MASK}
+        for word in secrets.arguments(words):
+            flag, equals, value = word.partition("=")
+            if word in withheld or not is_harmless(flag):
+                masked.append(MASK)
+            elif equals and (value in withheld or not is_harmless(value)):
+                masked.append(f"{flag}={MASK}")
+            else:
+                masked.append(word)
+        return masked
+
+
+def _shortened(words: list[str]) -> list[str]:
+    """So that they fit a frame."""
+    size = 0
+    for count, word in enumerate(words):
+        size += len(word.encode(errors="replace")) + 3
+        if size > _LONGEST:
+            return [*words[:count], "..."]
+    return words

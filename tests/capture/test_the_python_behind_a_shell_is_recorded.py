@@ -1,0 +1,38 @@
+import sys
+from types import SimpleNamespace
+
+from kubectl_lineage.store import Store
+from pod_shim.recorder.environment.programs import MAX_PROGRAMS, Programs
+from pod_shim.redaction import Secrets
+from tests.support.capture import record, write_files
+
+KEY = "kX9vQ2mZp7Lw4RtY8bNc3JdH"
+TRAIN = "import subprocess, sys; 'worker' in sys.argv or subprocess.run([sys.executable, 'train.py', 'worker'])"
+
+
+def programs_of(lineage, command, **options):
+    run_id = record(lineage, command, **options).record["id"]
+    return [words[1:] for words in Store.open(lineage.store).load_run(run_id).tasks[0].programs]
+
+
+def test_a_scripts_arguments_are_recorded_as_the_shell_made_them_but_for_secrets(lineage):
+    script = f"""rates=(1e-4 5e-3)
+    {sys.executable} -c pass
+    for again in 1 2; do {sys.executable} train.py --rate=${{rates[1]}} $DB_PASSWORD --x=$(cat key) $(cat key); done"""
+    write_files(lineage.cwd, {"train.py": TRAIN, "train.sh": script, "key": KEY})
+    programs = programs_of(lineage, ["bash", "train.sh"], env={"DB_PASSWORD": "tiger"})
+    assert programs == [["train.py", "--rate=5e-3", "***", "--x=***", "***"]]
+
+
+def test_a_python_that_is_the_command_is_not_recorded_twice(lineage):
+    write_files(lineage.cwd, {"train.py": TRAIN})
+    assert programs_of(lineage, [sys.executable, "-u", "train.py", "--rate=1"]) == []
+
+
+def test_a_loop_over_very_many_long_commands_takes_little_log():
+    records = []
+    programs = Programs({}, SimpleNamespace(secrets=Secrets({}), record=records.append))
+    for process in range(100):
+        programs.add(process, -1, ["python", "convert.py", str(process), *["shard"] * 1000])
+    assert [each["command"][2] for each in records] == [str(number) for number in range(MAX_PROGRAMS)]
+    assert all(each["command"][-1] == "..." and len(" ".join(each["command"])) < 2100 for each in records)
