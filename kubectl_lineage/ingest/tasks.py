@@ -9,8 +9,8 @@ from kubectl_lineage.ingest.naming import MountMap, Namer, task_mounts
 from kubectl_lineage.ingest.rollups import rollups_in
 from kubectl_lineage.ingest.streams import Stream, TaskKey
 from kubectl_lineage.model import MAX_INTEGER, Run, Task, task_id
+from pod_shim.protocol.layout import RANK_VARIABLES, number_in
 
-_RANK_VARIABLES = ("JOB_COMPLETION_INDEX", "PET_NODE_RANK", "RANK")
 _MAX_VARIABLES = 50_000  # About what a process can be started with.
 
 
@@ -104,8 +104,8 @@ def _describe(run: Run, attempt: TaskStreams) -> None:
         # Below a static shell, each child has a stream, and none of their exit codes is the container's.
         if task.exit_code is None and len(ends) == 1:
             task.exit_code = ends[0]["exit_code"]
-    ranks = (task.environment.get(name, "") for name in _RANK_VARIABLES)
-    task.rank = next((int(rank) for rank in ranks if rank.isascii() and rank.isdigit() and len(rank) < 10), task.rank)
+    if (rank := number_in(task.environment, *RANK_VARIABLES)) is not None:
+        task.rank = rank
     task.mounts = task_mounts(run, task, claimed)
 
 

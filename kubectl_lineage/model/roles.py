@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, get_args
 
 from kubectl_lineage.model.files import FileUse, to_blob
 from pod_shim.globs import path_matcher
-from pod_shim.protocol.file_names import CONFIG_SUFFIXES, RESULTS, SOURCE_SUFFIXES
+from pod_shim.protocol.file_names import CONFIG_SUFFIXES, LOGS, RESULTS, SOURCE_SUFFIXES
 
 Role = Literal["model", "data", "code", "config", "metrics", "bookkeeping"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -57,7 +57,7 @@ _RULES = (
     _Rule("data", rf"(?:.*[^a-z])?(?:{_DATA_WORDS})(?![a-z]){_ending(_TENSORS)}"),
     _Rule("data", _ending(_TENSORS), rf"/(?:{_DATA_WORDS})s?/$"),
     _Rule("model", _ending("pt pth bin h5 msgpack")),
-    _Rule("bookkeeping", _ending(r"lock log log\.\d+ pid wandb") + r"|.*tfevents\..*|mlflow\.db(?:-\w+)?"),
+    _Rule("bookkeeping", rf".*\.lock|{LOGS}"),
     _Rule("bookkeeping", r"log\.txt|nohup\.out|slurm-\d+\.out|CACHEDIR\.TAG|\.DS_Store|Thumbs\.db"),
     _Rule("bookkeeping", _OF_WANDB, rf"{_WANDB_RUN}files/$"),
     _Rule("bookkeeping", "settings", "/wandb/$"),

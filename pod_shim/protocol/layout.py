@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import NamedTuple
+from typing import Mapping, NamedTuple
 
 # A projected volume. It holds the shim's ConfigMap, one file a key, and the files named below.
 SHIM_DIR = "/.lineage-shim"
@@ -23,6 +23,14 @@ POD_FILES = {  # File name to downward API field.
 }
 
 CONFIG_VARIABLE = "LINEAGE_RECORDER"
+INDEX_VARIABLE = "JOB_COMPLETION_INDEX"
+RANK_VARIABLES = (INDEX_VARIABLE, "PET_NODE_RANK", "RANK")  # The first that is set gives a pod's rank.
+
+
+def number_in(environment: Mapping[str, str], *variables: str) -> int | None:
+    """The value of the first that holds an index or a count."""
+    values = (environment.get(variable, "") for variable in variables)
+    return next((int(value) for value in values if value.isascii() and value.isdigit() and len(value) < 10), None)
 
 
 class WorkloadReference(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Mapping, NamedTuple
+from typing import NamedTuple
 
 from pod_shim.protocol.layout import SHIM_DIR, STATE_DIR
 from pod_shim.recorder.workers import read_file
@@ -21,12 +21,6 @@ class JournalName(NamedTuple):
 
 def shim_file(name: str) -> str:
     return read_file(f"{SHIM_DIR}/{name}").decode().strip()
-
-
-def number_in(environment: Mapping[str, str], *variables: str) -> int | None:
-    """The value of the first that holds an index or a count."""
-    values = (environment.get(variable, "") for variable in variables)
-    return next((int(value) for value in values if value.isdecimal() and len(value) < 10), None)
 
 
 def pod_labels() -> dict[str, str]:

@@ -13,15 +13,17 @@ from pod_shim.protocol.frames import MAX_PLAIN, RECOVERED, REPLAY, Source
 from pod_shim.protocol.journal import Journal
 from pod_shim.protocol.layout import (
     CONFIG_VARIABLE,
+    INDEX_VARIABLE,
     PUBLIC_KEY_FILE,
     SHIM_DIR,
     STATE_DIR,
     RecorderConfig,
     WorkloadReference,
+    number_in,
 )
 from pod_shim.recorder.ending import SENDING
 from pod_shim.recorder.environment.start import opening_records, secrets_of
-from pod_shim.recorder.identity import JournalName, journals_so_far, number_in, pod_labels, shim_file
+from pod_shim.recorder.identity import JournalName, journals_so_far, pod_labels, shim_file
 from pod_shim.recorder.loop import Recorder
 from pod_shim.recorder.notes import report_untraced
 from pod_shim.recorder.transport.log_sink import LogSink
@@ -102,7 +104,7 @@ class Container:
             config.label,
             shim_file("pod-uid"),
             name.container or config.container,
-            number_in(self.environment, "JOB_COMPLETION_INDEX"),
+            number_in(self.environment, INDEX_VARIABLE),
             self.journals[-1][0],
             _stream_name(journal, name),
         )

@@ -24,6 +24,7 @@ from kubectl_lineage.model.objects import (
     moment,
     named,
 )
+from pod_shim.protocol.layout import RANK_VARIABLES
 from pod_shim.redaction import SecretSources, mask_arguments, mask_fields, mask_text
 
 # "traced" and "untraced" containers are tasks. A proxy sends frames for another, and "output" is only shown.
@@ -31,7 +32,6 @@ Purpose = Literal["traced", "untraced", "proxy", "output"]
 
 # How long pods that outlive their workload are waited for. After a failure they may well hang for good.
 DRAIN_SECONDS = {"Succeeded": 600, "Failed": 30, "Unknown": 60}
-_RANK_VARIABLES = ("JOB_COMPLETION_INDEX", "PET_NODE_RANK", "RANK")
 _KEEP_NOTHING = {"emptyDir", "configMap", "secret", "projected", "downwardAPI", "image"}  # Kinds of volume.
 
 
@@ -95,7 +95,7 @@ def new_task(pod: Object, attempt: Attempt, kind: Kind) -> Task:
     container = container_named(pod, attempt.container)
     marks = mapping_at(metadata, "annotations") | mapping_at(metadata, "labels")
     index = _number(marks.get(COMPLETION_INDEX))
-    variables = (_number(named(container, "env", name).get("value")) for name in _RANK_VARIABLES)
+    variables = (_number(named(container, "env", name).get("value")) for name in RANK_VARIABLES)
     ranks = (index, *variables, _number(marks.get(kind.rank_label)))
     return Task(
         task_id(metadata["uid"], attempt.container, index, attempt.number),

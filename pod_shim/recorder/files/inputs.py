@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Callable, Iterator, Mapping
 from pod_shim.protocol.frames import FileRow
 from pod_shim.protocol.journal import CHANGED, DEVICE, INODE, MODIFIED, SIZE, Event, Stamp, changed_at, has_same_content
 from pod_shim.protocol.known import LASTING, REUSED
+from pod_shim.protocol.layout import RANK_VARIABLES, number_in
 from pod_shim.recorder.files.hashing import (
     CHANGED_FIRST,
     LEFT_TO_RANKS,
@@ -22,7 +23,6 @@ from pod_shim.recorder.files.hashing import (
     SMALL,
 )
 from pod_shim.recorder.files.known import was_quiet
-from pod_shim.recorder.identity import number_in
 
 if TYPE_CHECKING:
     from pod_shim.protocol.layout import RecorderConfig
@@ -73,7 +73,7 @@ class Inputs:
         self._moved_folders: deque[tuple[int, bytes, bytes]] = deque(maxlen=256)
 
     def share_with_ranks(self, environment: Mapping[str, str], pods: int) -> None:
-        rank = number_in(environment, "JOB_COMPLETION_INDEX", "PET_NODE_RANK", "RANK")
+        rank = number_in(environment, *RANK_VARIABLES)
         ranks = pods or number_in(environment, "PET_NNODES", "WORLD_SIZE")
         if rank is not None and ranks and ranks > max(rank, 1):
             from pod_shim.recorder.files.shares import Shares
