@@ -23,7 +23,6 @@ def command(
         list[str] | None, typer.Argument(metavar="[KEY[=VALUE]]...", help="Tags to put on it. KEY- removes one.")
     ] = None,
     reason: Annotated[str, typer.Option("--reason", "-m", metavar="TEXT", help="Why, for whoever finds the tag.")] = "",
-    remove: Annotated[bool, typer.Option("--remove", help="Take these tags off.")] = False,
     namespace: Namespace = None,
     endpoint: OnEndpoint = None,
     output: DataOutput = "",
@@ -39,10 +38,10 @@ def command(
       kubectl lineage tag s3://data/shard-7.tar recalled-
     """
     form = choice(output, "", "json", "yaml")
-    if not words and (remove or reason):
+    if reason and not words:
         raise LineageError("no tag is given", 'Name a target and then tags, as in "tag model.pt release=v3".')
-    added = [word for word in words or () if not (remove or _is_removal(word))]
-    removed = [word[:-1] if _is_removal(word) else word for word in words or () if word not in added]
+    added = [word for word in words or () if not _is_removal(word)]
+    removed = [word.removesuffix("-") for word in words or () if _is_removal(word)]
     result: Result
     with asking(context, settings) as store:
         if target is not None and words:

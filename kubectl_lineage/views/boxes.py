@@ -52,10 +52,14 @@ def outputs(run: DrawnRun, wanted: Container[object]) -> Iterator[tuple[str, lis
 def raw_inputs(reads: list[FileUse], roles: Roles, wanted: Container[object]) -> Iterator[tuple[str, list[FileUse]]]:
     by_kind: dict[str, list[FileUse]] = defaultdict(list)
     for file in distinct(reads):
-        by_kind["code" if roles.of(file) == "code" else "data"].append(file)
+        by_kind[kind_of(file, roles)].append(file)
     if by_kind["code"]:
         yield "code", by_kind["code"]
     yield from _boxes(by_kind["data"], wanted)
+
+
+def kind_of(file: FileUse, roles: Roles) -> str:
+    return "code" if roles.of(file) == "code" else "data"
 
 
 def rolled_up_inputs(run: DrawnRun) -> list[Line]:

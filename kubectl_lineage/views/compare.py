@@ -19,10 +19,11 @@ from kubectl_lineage.views.record import Data, file_data, files_data, gaps_data,
 _LONGEST_VALUE = 60
 _MOST_ROWS = 6  # Of one category.
 _MOST_CHANGES, _LONGEST_LINE = 20, 160  # Of one file.
+CUT_SHORT = "The differences go on further upstream. To follow them, compare the last two runs."
 
 
 def comparison_lines(top: RunComparison, folds: bool) -> list[str]:
-    lines = [*_both_runs(top), "", _headline(top), *_table(top, folds), *_changes(top, folds)]
+    lines = [*_both_runs(top), "", headline(top), *_table(top, folds), *_changes(top, folds)]
     lines += [*_metrics(top, folds), "", *_verdicts(top)]
     if masked := [it.name for it in top.differences if folds and it.note == "masked"]:
         lines.append(f"Masked, so not compared: {', '.join(labels.capped(masked, _MOST_ROWS))}")
@@ -34,7 +35,7 @@ def comparison_lines(top: RunComparison, folds: bool) -> list[str]:
         table = _table(earlier, folds, known_only=True)[1:] or ["Nothing is known to differ between them."]
         lines += [f"  {line}" for line in (*_both_runs(earlier), *table, *_changes(earlier, folds))]
     if any(it.is_cut_short for it in top.walk()):
-        lines += ["", "The differences go on further upstream. To follow them, compare the last two runs."]
+        lines += ["", CUT_SHORT]
     return lines + labels.section("Gaps (more may differ):", labels.gap_lines(top.gaps, 6 if folds else None))
 
 
@@ -61,8 +62,11 @@ def comparison_data(top: RunComparison) -> Data:
 
 def content_lines(content: ContentComparison) -> list[str]:
     table = [*text.table(["NAME", "A", "B"], map(_row, content.differences)), ""] if content.differences else []
-    verdict = f"{sameness(content.differences).capitalize()}: content"
-    return [*table, verdict, f"No run is known to have written {content.raw}, so nothing else can be compared."]
+    return [*table, f"{sameness(content.differences).capitalize()}: content", content_headline(content)]
+
+
+def content_headline(content: ContentComparison) -> str:
+    return f"No run is known to have written {content.raw}, so nothing else can be compared."
 
 
 def content_data(content: ContentComparison) -> Data:
@@ -142,7 +146,7 @@ def _metrics(comparison: RunComparison, folds: bool) -> list[str]:
     return lines
 
 
-def _headline(top: RunComparison) -> str:
+def headline(top: RunComparison) -> str:
     if top.a.id == top.b.id and top.trials[0] == top.trials[1]:
         return "A and B are the same run, or were made by it."
     if found := top.cause():

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kubectl_lineage.model import Checkout, Connection, Hardware, Package, Run, Task
-from kubectl_lineage.model.sizes import size
+from kubectl_lineage.model.sizes import size, total_size
 from kubectl_lineage.views.text import count, table
 
 # Those that most often decide a result. The rest are counted.
@@ -54,6 +54,7 @@ def _connection_data(connection: Connection) -> dict[str, Any]:
         "inbound": connection.inbound,
         "bytesReceived": connection.received,
         "bytesSent": connection.sent,
+        "uncounted": connection.uncounted,
         "explained": connection.is_explained,
         "purpose": connection.purpose or None,
     }
@@ -120,10 +121,10 @@ def metrics_label(metrics: Mapping[str, float]) -> str:
 
 
 def connection_table(connections: Iterable[Connection]) -> list[str]:
-    rows = [
-        [f"from {it.peer}" if it.inbound else it.peer, size(it.received), size(it.sent), _explanation(it)]
-        for it in connections
-    ]
+    rows = []
+    for it in connections:
+        amounts = [total_size(counted, it.uncounted) for counted in (it.received, it.sent)]
+        rows.append([f"from {it.peer}" if it.inbound else it.peer, *amounts, _explanation(it)])
     return table(["PEER", "RECEIVED", "SENT", "EXPLAINED AS"], rows) if rows else []
 
 

@@ -153,9 +153,8 @@ class _Builder:
         for line in shorten(run.folded_inputs, boxes.MOST_BOXES):
             file = labels.file_of(line)
             if line.sha256 or line.etag:
-                box, _ = self._raw_box("code" if self.drawing.roles.of(file) == "code" else "data", [file])[
-                    file.version
-                ]
+                places = self._raw_box(boxes.kind_of(file, self.drawing.roles), [file])
+                box, _ = places[file.version]
             else:
                 box = self._folded_box(line, run).id
             self.parts.setdefault((box, self.run_nodes[run.summary.id].id), defaultdict(set))  # Its tasks are unknown.

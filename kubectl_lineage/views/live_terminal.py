@@ -31,7 +31,7 @@ class _PodRow(NamedTuple):
     explanation: str
     restarts: int
     files: int
-    size: int
+    size: int  # Of the files whose size is known.
 
 
 class TerminalView(PlainView):
@@ -78,7 +78,9 @@ class TerminalView(PlainView):
         rows.sort(key=lambda row: (row.state == "Completed", row.state in _CALM, len(row.name), row.name))
         started = moment(follower.workload["metadata"].get("creationTimestamp"))
         heading = _line((reference(follower.workload), "bold"), "   ", (state, _style(state)), f"   {age(started)}")
-        totals = f"   {count(sum(row.files for row in rows), 'file')}, {size(sum(row.size for row in rows))}"
+        totals = f"   {count(sum(row.files for row in rows), 'file')}"
+        if known_bytes := sum(row.size for row in rows):
+            totals += f", {size(known_bytes)}"
         yield heading.append(totals) if len(heading) + len(totals) <= self._console.width else heading
         # Equal explanations, such as the scheduler's, are given once.
         explanations = list(filter(None, dict.fromkeys([why, *(row.explanation for row in rows)])))[:2]
@@ -95,7 +97,8 @@ class TerminalView(PlainView):
         if not rows:
             return
         cells = [["POD", "STATUS", "RESTARTS", "FILES", "SIZE"]]
-        cells += [[row.name, row.state, str(row.restarts), f"{row.files:,}", size(row.size)] for row in rows]
+        for row in rows:
+            cells.append([row.name, row.state, str(row.restarts), f"{row.files:,}", size(row.size) if row.size else "-"])
         if self._console.width < _NARROW:
             cells = [row[:2] + row[3:] for row in cells]
         others = sum(max(map(len, column)) + 3 for column in list(zip(*cells, strict=True))[1:])

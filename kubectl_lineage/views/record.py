@@ -8,7 +8,7 @@ from typing import Any
 
 from kubectl_lineage.answers.details import RunDetails
 from kubectl_lineage.answers.tags.holders import Tagging
-from kubectl_lineage.model import SIDES, Cluster, Endpoint, FileUse, Gap, Rollup, Task
+from kubectl_lineage.model import SIDES, Cluster, Endpoint, FileUse, Gap, Rollup, Task, Workload
 from kubectl_lineage.model.roles import Roles
 from kubectl_lineage.model.summaries import RunGap, RunSummary
 from kubectl_lineage.views.facts import facts_data
@@ -21,16 +21,10 @@ Data = dict[str, Any]
 def run_data(details: RunDetails) -> Data:
     """The lists of files are iterators, for `print_data`."""
     run = details.record
-    workload, origin = run.workload, run.origin
+    origin = run.origin
     return {
         "id": run.id,
-        "workload": {
-            "apiVersion": workload.api_version or None,
-            "kind": workload.kind,
-            "namespace": workload.namespace,
-            "name": workload.name,
-            "uid": workload.uid or None,
-        },
+        "workload": _workload_data(run.workload) | {"uid": run.workload.uid or None},
         **cluster_data(run.cluster),
         "labels": run.labels,
         "status": run.status,
@@ -53,21 +47,24 @@ def run_data(details: RunDetails) -> Data:
     }
 
 
+def _workload_data(workload: Workload) -> Data:
+    return {
+        "apiVersion": workload.api_version or None,
+        "kind": workload.kind,
+        "namespace": workload.namespace,
+        "name": workload.name,
+    }
+
+
 def cluster_data(cluster: Cluster | None) -> Data:
     address, cluster_id = cluster or (None, None)
     return {"cluster": address, "clusterId": cluster_id}
 
 
 def summary_data(run: RunSummary) -> Data:
-    workload = run.workload
     return {
         "id": run.id,
-        "workload": {
-            "apiVersion": workload.api_version or None,
-            "kind": workload.kind,
-            "namespace": workload.namespace,
-            "name": workload.name,
-        },
+        "workload": _workload_data(run.workload),
         **cluster_data(run.cluster),
         "status": run.status,
         "complete": run.complete,

@@ -99,7 +99,7 @@ class _Layout:
         lineage, target = self._lineage, self._lineage.target
         if target.run:
             return Twig([labels.run_label(lineage.runs[target.run].summary)], run=target.run)
-        children = self._branches.run_twigs(lineage.target_uses, self._role)
+        children = self._branches.run_twigs(list(lineage.target_uses), lambda run: self._role(lineage.target_uses[run]))
         for twig in children:
             if not twig.run:
                 continue
@@ -111,7 +111,7 @@ class _Layout:
             if run.is_copier and sources and sources <= lineage.target_uses.keys():
                 self.shown.add(twig.run)
                 twig.run = None
-        children += self._branches.run_twigs(dict.fromkeys(target.runs, ""), str)
+        children += self._branches.run_twigs(list(dict.fromkeys(target.runs)))
         return Twig([self._title()], children or [Twig([self._nothing()])])
 
     def _title(self) -> str:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TypeVar
 
 from kubectl_lineage.answers.graph.flows import Flow
 from kubectl_lineage.answers.graph.lineage import MANY_FILES, Lineage, ReachedRun
@@ -18,7 +17,6 @@ from kubectl_lineage.model.roles import ROLES, Role, is_clutter, is_hub_model, r
 from kubectl_lineage.views import labels, text
 from kubectl_lineage.views.facts import checkout_label, own_checkouts, packages_label
 
-_Detail = TypeVar("_Detail")
 _MOST_GROUPS = 7
 _MOST_TASKS = 4  # When more of a run's tasks hand files to each other, they are counted and not named.
 
@@ -54,10 +52,10 @@ class Branches:
             return failed + labels.task_label(tasks[0])
         return text.count(len(ids), f"{failed}task")
 
-    def run_twigs(self, runs: Mapping[str, _Detail], note: Callable[[_Detail], str]) -> list[Twig]:
+    def run_twigs(self, runs: Sequence[str], note: Callable[[str], str] = lambda _: "") -> list[Twig]:
         twigs = [
-            Twig([f"{labels.run_label(self._lineage.runs[run].summary)}  {note(runs[run])}".rstrip()], run=run)
-            for run in list(runs)[: self._most_runs]
+            Twig([f"{labels.run_label(self._lineage.runs[run].summary)}  {note(run)}".rstrip()], run=run)
+            for run in runs[: self._most_runs]
         ]
         if more := len(runs) - len(twigs):
             twigs.append(Twig([f"... and {text.count(more, 'more run')}"]))
@@ -221,7 +219,7 @@ class Branches:
         for flow in sorted(flows, key=lambda flow: -self._far(flow).batch.actor.started):
             by_run[self._far(flow).batch.actor.run].append(flow)
         inside = by_run.pop(run.summary.id, [])
-        twigs = self.run_twigs(by_run, self._proof)
+        twigs = self.run_twigs(list(by_run), lambda far: self._proof(by_run[far]))
         if inside:
             who = self.tasks([self._far(flow).batch.actor for flow in inside])
             twigs.insert(0, Twig([f"{who} of the same run  {self._proof(inside)}"]))

@@ -128,7 +128,7 @@ def test_tags_and_their_removal_reach_a_teammate(history, answers, runs, tmp_pat
     answers.tag("pvc://data/raw/a.tar", "recalled")
     history.plugin("sync", remote, **theirs)
     assert len(open_store(tmp_path / "theirs").runs(tag="recalled")) == 2
-    history.plugin("tag", "tag:recalled", "--remove", "recalled", **theirs)
+    history.plugin("tag", "tag:recalled", "recalled-", **theirs)
     history.plugin("sync")
     assert not answers.tags()
 

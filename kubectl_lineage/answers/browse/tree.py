@@ -6,7 +6,6 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from os.path import commonprefix
 from typing import NamedTuple
 
@@ -68,7 +67,7 @@ class Tree:
         self._names, self._uris, self._rollups = names, names.uris, rollups
         self._unsized = [at for at, size in enumerate(names.sizes) if size is None] if None in names.sizes else []
         self._rolled_up = [at for at, handle in enumerate(names.handles) if handle <= _FIRST_ROLLUP] if rollups else []
-        self._unnamed_before = list(accumulate(map(self._unnamed, self._rolled_up), initial=0))
+        self._named_only = [at for at, handle in enumerate(names.handles) if handle == _NAMED_ONLY] if rollups else []
         self._starts: dict[str, Sequence[int]] = {}
 
     def matching(self, words: Iterable[str]) -> Tree:
@@ -131,13 +130,16 @@ class Tree:
         return bisect_left(self._uris, folder), bisect_left(self._uris, f"{folder[:-1]}0")  # "0" follows "/".
 
     def _line(self, uri: str, first: int, end: int) -> Line:
-        low, high = bisect_left(self._rolled_up, first), bisect_left(self._rolled_up, end)
-        named, unnamed = (end - first) - (high - low), self._unnamed_before[high] - self._unnamed_before[low]
-        unsized = bisect_left(self._unsized, end) - bisect_left(self._unsized, first)
-        return Line(uri, named + unnamed, sum(filter(None, self._names.sizes[first:end])), unsized=unsized)
+        rollups = list(map(self._rollup, _between(self._rolled_up, first, end)))
+        files = end - first - len(rollups) + sum(it.files for it in rollups if not it.is_named)
+        # A rollup's bytes are known only as a whole, and so not for a folder within it.
+        outside_rollups = len(_between(self._named_only, first, end)) - sum(it.files for it in rollups if it.is_named)
+        unsized = len(_between(self._unsized, first, end)) + max(outside_rollups, 0)
+        return Line(uri, files, sum(filter(None, self._names.sizes[first:end])), unsized=unsized)
 
     def _rollup(self, place: int) -> Rollup:
         return self._rollups[_FIRST_ROLLUP - self._names.handles[place]]
 
-    def _unnamed(self, place: int) -> int:
-        return 0 if self._rollup(place).is_named else self._rollup(place).files
+
+def _between(places: list[int], first: int, end: int) -> list[int]:
+    return places[bisect_left(places, first) : bisect_left(places, end)]

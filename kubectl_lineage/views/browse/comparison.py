@@ -11,7 +11,7 @@ from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.roles import Roles
 from kubectl_lineage.views import labels
 from kubectl_lineage.views.browse.table import brief_run
-from kubectl_lineage.views.compare import cause_label, difference_data
+from kubectl_lineage.views.compare import CUT_SHORT, content_headline, difference_data, headline
 from kubectl_lineage.views.facts import leading_metrics
 from kubectl_lineage.views.record import Data
 
@@ -21,20 +21,12 @@ _MOST_ROWS = 200  # Of one category.
 def comparison_page_data(top: RunComparison | ContentComparison) -> Data:
     if isinstance(top, ContentComparison):
         content = _section("content", sameness(top.differences), top.differences, top.roles)
-        return {"raw": top.raw, "levels": [{"sections": [content], "metrics": [], "masked": []}], "warnings": []}
-    found = top.cause()
+        level = {"sections": [content], "metrics": [], "masked": []}
+        return {"headline": content_headline(top), "levels": [level], "warnings": []}
     warnings = labels.gap_lines(top.gaps, 10)
-    if any(level.is_cut_short for level in top.walk()):
-        warnings.append("The differences go on further upstream. To follow them, compare the last two runs.")
-    return {
-        "cause": found and cause_label(found[1]),
-        "causeUpstream": brief_run(found[0].b) if found and found[0] is not top else None,
-        "isSameRun": top.a.id == top.b.id and top.trials[0] == top.trials[1],
-        "inputsDiffer": any(it.state != "unknown" for it in top.differences),
-        "outputsDiffer": top.verdict("outputs") == "different",
-        "levels": list(map(_level, top.walk())),
-        "warnings": warnings,
-    }
+    if any(it.is_cut_short for it in top.walk()):
+        warnings.append(CUT_SHORT)
+    return {"headline": headline(top), "levels": list(map(_level, top.walk())), "warnings": warnings}
 
 
 def _level(level: RunComparison) -> Data:

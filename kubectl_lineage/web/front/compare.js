@@ -43,18 +43,9 @@ export function Compare({ values }) {
         <//>`}`;
 }
 
-function headline(found) {
-  if (found.raw) return ["Only the content can be compared", `No run is known to have written ${found.raw}.`];
-  if (found.isSameRun) return ["One run", "A and B are the same run, or were made by it."];
-  if (found.cause) return [`Likeliest cause${found.causeUpstream ? `, upstream in ${found.causeUpstream.name}` : ""}`, found.cause];
-  if (found.outputsDiffer) return ["No cause is known", "Only the outputs are known to differ. Suspect what is unknown, or randomness."];
-  return ["No cause is known", found.inputsDiffer ? "Nothing that differs is a likely cause." : "Nothing is known to differ."];
-}
-
 function Comparison({ found }) {
-  const [title, sentence] = headline(found);
   return html`
-    <div class="callout cause"><strong>${title}</strong><p>${sentence}</p></div>
+    <div class="callout cause"><p>${found.headline}</p></div>
     <${Warnings} title="More may differ" lines=${found.warnings} />
     ${found.levels.map((level, place) => html`
       ${place > 0 && html`<h2 class="upstream">Upstream, these runs made <span class="uri">${level.explains.join(", ")}</span></h2>`}

@@ -2,7 +2,7 @@
 
 import { changed, link, replace, runLink } from "ui/address";
 import { html } from "ui/dom";
-import { count, date, duration, number, size, totalSize, whole } from "ui/format";
+import { count, date, duration, number, totalSize, whole } from "ui/format";
 import { Card, Choice, Copyable, Facts, Grid, Loaded, SearchBox, Status, Time, useTitle, Warnings } from "ui/parts";
 import { useAnswer } from "ui/source";
 import { Sources } from "ui/sources";
@@ -123,8 +123,7 @@ function Environment({ run }) {
   const packageRow = (it) => [it.name, it.version ?? "unknown", it.edited && html`<span class="badge warning">edited</span>`];
   const connectionRow = (it) => [
     it.inbound ? `from ${it.host}` : [it.host, it.port].filter(Boolean).join(":"),
-    size(it.bytesReceived),
-    size(it.bytesSent),
+    ...[it.bytesReceived, it.bytesSent].map((size) => totalSize({ size, unsized: it.uncounted })),
     it.explained ? it.purpose : html`<span class="badge warning">not explained</span>`,
   ];
   const facts = [
