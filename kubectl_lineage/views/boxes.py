@@ -9,7 +9,7 @@ from os.path import commonprefix
 
 from kubectl_lineage.answers.graph.drawing import DrawnRun
 from kubectl_lineage.model import FileUse
-from kubectl_lineage.model.batches import distinct_uses
+from kubectl_lineage.model.batches import Key, Use
 from kubectl_lineage.model.files import distinct, scratch_copies
 from kubectl_lineage.model.folding import Line, rollup_line, shorten
 from kubectl_lineage.model.roles import Role, Roles, is_clutter
@@ -39,12 +39,13 @@ class Box:
     file_tags: dict[int, list[HeldTag]] = field(default_factory=dict)  # By a file's place.
 
 
-def outputs(run: DrawnRun, wanted: Container[object]) -> Iterator[tuple[str, list[FileUse]]]:
+def outputs(
+    writes: list[Use], downloads: Container[Key], wanted: Container[object]
+) -> Iterator[tuple[str, list[FileUse]]]:
     """A pod's scratch copies are left out, unless they are `wanted`: the target, or where an edge starts."""
-    writes = list(distinct_uses(run.writes))
     is_kept_elsewhere = scratch_copies(write.file for write in writes)
     shown = (
-        it for it in writes if it.file.version in wanted or not (it.key in run.downloads or is_kept_elsewhere(it.file))
+        it for it in writes if it.file.version in wanted or not (it.key in downloads or is_kept_elsewhere(it.file))
     )
     return _boxes(distinct(write.file for write in shown), wanted)
 

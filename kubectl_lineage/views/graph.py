@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kubectl_lineage.answers.graph.drawing import Drawing, DrawnRun
@@ -11,7 +11,7 @@ from kubectl_lineage.answers.graph.edges import Evidence
 from kubectl_lineage.answers.graph.flows import Flow
 from kubectl_lineage.answers.targets import Target
 from kubectl_lineage.model import FileUse
-from kubectl_lineage.model.batches import Actor, Batch, Part, Use, distinct_uses
+from kubectl_lineage.model.batches import Actor, Batch, Part, distinct_uses
 from kubectl_lineage.model.files import distinct
 from kubectl_lineage.model.folding import Line, shorten
 from kubectl_lineage.views import boxes, labels, text
@@ -99,17 +99,18 @@ class _Builder:
         return edges
 
     def _add_outputs(self, run: DrawnRun, flows: list[Flow]) -> None:
+        written, handed_on = _Files(run.writes), {flow.writes.content: flow.writes for flow in flows}.values()
+        sources = {version for part in handed_on for version in written.versions(part)}
         places: _Places = {}
-        sources = {use.file.version for use in distinct_uses(flow.writes for flow in flows)}
-        for kind, files in boxes.outputs(run, sources | self.targets):
+        for kind, files in boxes.outputs(written.uses, run.downloads, sources | self.targets):
             places |= self._add_files(kind, files, run)
-        spread = _spreader(places)
+        spread = written.spread([*run.writes, *handed_on], places)
         for part in run.writes:
-            for box, files_in_box in spread(part).items():
+            for box, files_in_box in spread[part.content].items():
                 self._connect(box, self.run_nodes[run.summary.id].id, part.batch.actor, files_in_box, is_read=False)
         for flow in flows:
             reader = self.run_nodes[flow.read.actor.run].id
-            for box, files_in_box in spread(flow.writes).items():
+            for box, files_in_box in spread[flow.writes.content].items():
                 self._connect(box, reader, flow.read.actor, files_in_box, is_read=True)
                 self.evidence[box, reader].add(flow.by)
 
@@ -118,14 +119,13 @@ class _Builder:
         for flow in flows:
             made[flow.read] |= flow.pairs.reads
         raw = [Part(batch, positions - made[batch]) for batch, positions in run.reads]
-        uses = {content: part.uses() for content, part in {it.content: it for it in raw if it.positions}.items()}
-        reads = [use.file for own in uses.values() for use in own]
+        read = _Files(raw)
         places: _Places = {}
-        for kind, files in boxes.raw_inputs(reads, self.drawing.roles, self.targets):
+        for kind, files in boxes.raw_inputs([use.file for use in read.uses], self.drawing.roles, self.targets):
             places |= self._raw_box(kind, files)
-        spread = _spreader(places, lambda part: uses.get(part.content, []))
+        spread = read.spread(raw, places)
         for part in raw:
-            for box, files_in_box in spread(part).items():
+            for box, files_in_box in spread[part.content].items():
                 self._connect(box, self.run_nodes[run.summary.id].id, part.batch.actor, files_in_box, is_read=True)
 
     def _add(self, node: Box) -> Box:
@@ -191,17 +191,24 @@ class _Builder:
         self.parts[ends][self.task_places[actor.run, actor.task]] |= files
 
 
-def _spreader(
-    places: _Places, uses_of: Callable[[Part], list[Use]] = Part.uses
-) -> Callable[[Part], dict[str, set[int]]]:
-    """Tells the boxes that a part's files are in, and their places there. Ranks that used the same ask only once."""
-    known: dict[object, dict[str, set[int]]] = {}
+class _Files:
+    """Those of some parts, fetched from the store only once, however many ranks and readers used them."""
 
-    def spread(part: Part) -> dict[str, set[int]]:
-        if part.content not in known:
-            known[part.content] = defaultdict(set)
-            for box, place in filter(None, (places.get(use.file.version) for use in uses_of(part))):
-                known[part.content][box].add(place)
-        return known[part.content]
+    def __init__(self, parts: Iterable[Part]) -> None:
+        self.uses = list(distinct_uses(parts))
+        self._versions: dict[object, dict[int, object]] = defaultdict(dict)
+        for use in self.uses:
+            self._versions[use.batch.listing, use.batch.endpoint][use.position] = use.file.version
 
-    return spread
+    def versions(self, part: Part) -> list[object]:
+        by_position = self._versions[part.batch.listing, part.batch.endpoint]
+        return [by_position[position] for position in part.positions]
+
+    def spread(self, parts: Iterable[Part], places: _Places) -> dict[object, dict[str, set[int]]]:
+        """By a part's content, the boxes that its files are in, and their places there."""
+        spread: dict[object, dict[str, set[int]]] = {}
+        for content, part in {part.content: part for part in parts}.items():
+            spread[content] = defaultdict(set)
+            for box, place in filter(None, map(places.get, self.versions(part))):
+                spread[content][box].add(place)
+        return spread

@@ -98,7 +98,9 @@ class TerminalView(PlainView):
             return
         cells = [["POD", "STATUS", "RESTARTS", "FILES", "SIZE"]]
         for row in rows:
-            cells.append([row.name, row.state, str(row.restarts), f"{row.files:,}", size(row.size) if row.size else "-"])
+            cells.append(
+                [row.name, row.state, str(row.restarts), f"{row.files:,}", size(row.size) if row.size else "-"]
+            )
         if self._console.width < _NARROW:
             cells = [row[:2] + row[3:] for row in cells]
         others = sum(max(map(len, column)) + 3 for column in list(zip(*cells, strict=True))[1:])
