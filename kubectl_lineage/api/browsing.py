@@ -94,7 +94,8 @@ class Browser:
 
     def snapshot(self, name: str, sha256: str) -> Data:
         with self._question() as question:
-            return {"text": question.store.snapshots.get(find_run(question.store, name, question.scope).id, sha256)}
+            run_id = find_run(question.store, name, question.scope).id
+            return {"text": question.store.snapshots.get(run_id, sha256) if sha256.isascii() else None}
 
     def search(self, search: str, page: int = 0) -> Data:
         """Files by any part of a URI or a path, by the start of a hash, or by an ETag."""

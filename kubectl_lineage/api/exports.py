@@ -109,7 +109,8 @@ class _Subject:
         if self.export.ancestors:
             lineage = trace_up(self.question, self.target)
             wanted.update(lineage.runs)
-            self._warn_of(doubt_lines(lineage, None))
+            deleted = (each for each in lineage.gaps if each.gap.reason == "AncestorDeleted")
+            self._warn_of([*labels.gap_lines(deleted), *doubt_lines(lineage, None)])
         runs = sorted(self.question.store.catalog.among(wanted).values(), key=lambda run: run.moment)
         incomplete = (run.id for run in runs if not run.complete)
         self._warn_of(

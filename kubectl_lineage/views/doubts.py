@@ -1,4 +1,4 @@
-"""What a lineage may miss: the gaps in its runs, and directories whose files were not listed."""
+"""What a lineage may miss: the gaps in its runs, deleted runs, and directories whose files were not listed."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from kubectl_lineage.views import labels
 
 def warning_lines(lineage: Lineage, most: int | None) -> list[str]:
     gaps = labels.section("Gaps (this answer may be incomplete):", labels.gap_lines(lineage.gaps, most))
-    return gaps + labels.section("Rolled up:", doubt_lines(lineage, most))
+    return gaps + labels.section("Rolled up:", _rollup_lines(lineage, most))
 
 
 def limit_lines(lineage: Lineage) -> list[str]:
@@ -21,6 +21,18 @@ def limit_lines(lineage: Lineage) -> list[str]:
 
 
 def doubt_lines(lineage: Lineage, most: int | None) -> list[str]:
+    """All but the gaps of its runs."""
+    deleted = (
+        [f"{labels.short_uri(lineage.target.name)} was {made_by_deleted(lineage)}"] if lineage.deleted_maker else []
+    )
+    return deleted + _rollup_lines(lineage, most)
+
+
+def made_by_deleted(lineage: Lineage) -> str:
+    return f"made by run {lineage.deleted_maker}, which was deleted from this store"
+
+
+def _rollup_lines(lineage: Lineage, most: int | None) -> list[str]:
     lines = []
     for run, uri, writer, is_written in lineage.doubts:
         verb = "wrote" if is_written else "read"

@@ -26,6 +26,7 @@ def lineage_data(lineage: Lineage, only: Collection[Role]) -> Data:
         "direction": "down" if lineage.down else "up",
         "complete": lineage.is_complete,
         "sampled": False,  # The walk is exact. Programs written for 0.1.0 read this.
+        "deletedMaker": lineage.deleted_maker,
         "excluded": lineage.exclusion.patterns,
         "tags": tags_data(lineage.target_tags()),
         "items": (_item(lineage, run, only) for run in lineage.runs.values()),

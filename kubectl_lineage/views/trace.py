@@ -8,7 +8,7 @@ from kubectl_lineage.answers.graph.lineage import Lineage, TargetUse
 from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.batches import Use, distinct_uses
 from kubectl_lineage.views import labels, text
-from kubectl_lineage.views.doubts import limit_lines, warning_lines
+from kubectl_lineage.views.doubts import limit_lines, made_by_deleted, warning_lines
 from kubectl_lineage.views.lineage_data import tag_lines
 from kubectl_lineage.views.tags import short_labels
 from kubectl_lineage.views.trace_branches import Branches, Twig
@@ -137,6 +137,8 @@ class _Layout:
             return "no run lists it"
         if self._down:
             return "no recorded run read it"
+        if self._lineage.deleted_maker:
+            return made_by_deleted(self._lineage)
         if self._lineage.doubts:
             return "no recorded run lists it as an output"
         return "raw data: no recorded run wrote it. To see what read it, add --down."

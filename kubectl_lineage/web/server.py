@@ -81,7 +81,7 @@ class Site:
         if not (method := getattr(self._browser, name, None)):
             return _json(404, {"error": f'there is no question "{name}"'})
         try:
-            arguments = _checked(method, _parameter("with") or "{}")
+            arguments = checked_arguments(method, _parameter("with") or "{}")
         except MALFORMED:
             return _json(400, {"error": "this address is not valid", "hint": "Check that all of it was copied."})
         try:
@@ -131,7 +131,7 @@ def _refuse_other_sites() -> None:
         raise _reply(403, "text/plain", "This server answers only its own page, at 127.0.0.1 or localhost.\n")
 
 
-def _checked(method: Callable[..., object], given: str) -> dict[str, Any]:
+def checked_arguments(method: Callable[..., object], given: str) -> dict[str, Any]:
     arguments: dict[str, Any] = json.loads(given)
     inspect.signature(method).bind(**arguments)
     hints = get_type_hints(method)

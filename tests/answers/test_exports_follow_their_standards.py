@@ -12,7 +12,7 @@ from referencing import Registry, Resource
 
 from kubectl_lineage import LineageError, open_store
 from kubectl_lineage.api.browsing import Browser
-from kubectl_lineage.api.exports import Export
+from kubectl_lineage.api.exports import FORMATS, Export
 from kubectl_lineage.model import Gap, Origin, Rollup
 from tests.support.history import History, file, pod, s3_object
 from tests.support.plugin import Plugin, shared
@@ -137,3 +137,23 @@ def test_an_unknown_size_is_never_zero_and_a_sum_with_one_is_never_exact(history
     assert "kubectl-lineage:size" not in json.dumps(json.loads(exported(history, run, "cyclonedx"))["components"])
     ending = json.loads(exported(history, run, "openlineage").splitlines()[1])
     assert ["size" in it["inputFacets"]["inputStatistics"] for it in ending["inputs"]] == [False] * 3
+
+
+def test_what_a_deleted_run_made_passes_for_raw_data_in_no_export_or_drawing(history):
+    clean, model = file("/data/deleted/clean.csv", "cleaned"), file("/data/deleted/model.pt", "trained on it")
+    prepare = history.add("cleaning", [], [clean])
+    train = history.add("orphan", [clean], [model])
+    history.store.delete_runs([prepare])
+    store, told = open_store(history.plugin.store), f"made by run {prepare}, which was deleted"
+    for form in FORMATS:
+        warnings, to = [], history.plugin.cwd / "export"
+        Export(model.uri, form, ancestors=True).text(store, warnings.append, to)
+        assert any(told in warning for warning in warnings), form
+    card, bill, statement = (exported(history, model.uri, form) for form in ("model-card", "cyclonedx", "in-toto"))
+    assert told in card and "Raw data" not in card and told in bill and '"aggregate": "incomplete"' in bill
+    assert told in statement and '"ancestryComplete": false' in statement
+
+    browser = Browser(store)
+    pages = browser.graph(train), browser.graph(uri=clean.uri), browser.file(clean.uri)
+    assert all(told in "".join(page["warnings"]) for page in pages)
+    assert told in str(store.trace(clean.uri)) and told in history.plugin("graph", model.uri).stdout

@@ -134,8 +134,9 @@ def test_files_of_a_rollup_are_counted_once_listed_and_found(tmp_path):
     runs = Runs(tmp_path)
     run, browser = runs.add(numbered()), Browser(runs.answers)
     assert runs.store.load_run(run).rollups() and browser.folder(run, "inputs")["files"] == 3000
-    whole, within = (browser.folder(run, "inputs", folder=folder) for folder in ("", "pvc://data/set/4/"))
-    assert whole["size"] and not whole["unsized"] and within["unsized"]
+    whole, some = (browser.folder(run, "inputs", search=search) for search in ("", "image_0049"))
+    assert (whole["size"], whole["unsized"]) == (300_000, 0) and some["unsized"]
+    assert some["size"] == 100 * (some["files"] - some["unsized"])
     (found,) = browser.search("set/4/image_00499")["items"]
     assert found["uri"] in [
         it["uri"] for it in browser.folder(run, "inputs", None, "", "pvc://data/set/4/", 400)["entries"]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kubectl_lineage.answers.graph import starts
+from kubectl_lineage.answers.graph.deleted import deleted_maker
 from kubectl_lineage.answers.graph.doubts import doubts_downstream, doubts_of_makers
 from kubectl_lineage.answers.graph.lineage import Lineage, trace_up, with_tags
 from kubectl_lineage.answers.places import current_versions
@@ -134,9 +135,10 @@ def file_story(question: Question, chosen: ChosenFile, offset: int, limit: int) 
     file = target.files[0]
     hashes = [file.sha256] if target.by_content and file.sha256 and file.size else []
     twins = [twin for it in question.index.under_several_names(hashes) for twin in question.index.with_hash(it)]
-    doubts = doubts_downstream(question, target, [])
+    doubts, deleted = doubts_downstream(question, target, []), None
     if not made:
         doubts += doubts_of_makers(question, target, {})
+        deleted = deleted_maker(question, target.files)
     return FileStory(
         target,
         chosen.versions,
@@ -147,7 +149,7 @@ def file_story(question: Question, chosen: ChosenFile, offset: int, limit: int) 
         _users(question, read, offset, limit),
         len(read),
         _tags(question, target),
-        Lineage(target, True, 0, {}, {}, doubts, question.roles, question.exclusion),
+        Lineage(target, True, 0, {}, {}, doubts, question.roles, question.exclusion, deleted_maker=deleted),
     )
 
 

@@ -15,8 +15,9 @@ def by_deleted_maker(question: Question, reads: Sequence[Part]) -> dict[str, lis
     orphans, found = question.store.orphans, defaultdict(list)
     if not orphans:
         return {}
-    for batch, positions in question.flows.unmade(reads):
-        for use in batch.uses(positions & question.index.entries.perhaps_orphaned(batch.listing)):
+    suspects = {part.batch.listing: question.index.entries.perhaps_orphaned(part.batch.listing) for part in reads}
+    for batch, positions in question.flows.unmade([part for part in reads if suspects[part.batch.listing]]):
+        for use in batch.uses(positions & suspects[batch.listing]):
             if question.linker.carries_descent(use.file) and (maker := orphans.maker_of(use.file)):
                 found[maker].append(use)
     return found

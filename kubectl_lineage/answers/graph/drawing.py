@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kubectl_lineage.answers.details import tags_of_runs
+from kubectl_lineage.answers.graph.deleted import deleted_ancestors
 from kubectl_lineage.answers.graph.flows import Flow
 from kubectl_lineage.answers.graph.lineage import Lineage, downloads_among, trace_down, trace_up
 from kubectl_lineage.answers.question import Question
@@ -118,6 +119,7 @@ def drawing_of(
         )
 
     gaps = list(gaps_of(question.store, runs if lineages else drawn.values()))
+    gaps += [RunGap(run, gap) for run in drawn.values() for gap in deleted_ancestors(question, reads_of[run.id])]
     tags = tags_of_runs(question.store, question.roles, drawn)
     return Drawing(
         list(map(drawn_run, drawn.values())), flows, len(runs) - len(drawn), gaps, lineages, question.roles, tags

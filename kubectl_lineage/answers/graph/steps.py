@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kubectl_lineage.answers.graph import starts
+from kubectl_lineage.answers.graph.deleted import deleted_maker
 from kubectl_lineage.answers.graph.doubts import doubts_downstream, doubts_of_makers, doubts_upstream
 from kubectl_lineage.answers.graph.drawing import Drawing, drawing_of
 from kubectl_lineage.answers.graph.flows import Flow
@@ -88,14 +89,14 @@ class _Opening:
         writes = [*made, *(part for step, own in self._parts.items() if step.run and step.down for part in own)]
         flows = [*self._flows, *(flow for part in read for flow in question.flows.into(part))]
         upstream = doubts_upstream(question, {step.run for step in self._taken if not step.down})
+        downstream, deleted = doubts_downstream(question, target, writes), None
         if not (target.run or made):
             upstream += doubts_of_makers(question, target, {})
+            deleted = deleted_maker(question, target.files)
+        roles, exclusion = question.roles, question.exclusion
         lineages = [
-            Lineage(target, down, 1, {}, {"": TargetUse(parts)}, doubts, question.roles, question.exclusion)
-            for down, parts, doubts in (
-                (False, made, upstream),
-                (True, read, doubts_downstream(question, target, writes)),
-            )
+            Lineage(target, False, 1, {}, {"": TargetUse(made)}, upstream, roles, exclusion, deleted_maker=deleted),
+            Lineage(target, True, 1, {}, {"": TargetUse(read)}, downstream, roles, exclusion),
         ]
         summaries = question.store.catalog.among(self.runs)
         runs = [summaries[run] for run in self.runs]

@@ -67,6 +67,7 @@ def _task_facts(task: Task, incidental: set[str]) -> Data:
         "id": task.id,
         "name": task_name(task),
         "command": shlex.join(task.command),
+        "programs": list(map(shlex.join, task.programs)),
         "arguments": list(plain_options(task.command).items()),
         "workingDirectory": task.working_directory,
         "image": labels.full_image(task),

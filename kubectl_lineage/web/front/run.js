@@ -71,6 +71,7 @@ function Overview({ run }) {
     ...run.taskMetrics.map((name) => (Object.hasOwn(it.metrics, name) ? number(it.metrics[name]) : "")),
     it.node,
   ];
+  const commands = [...(task?.programs ?? []).map((it) => ["Ran", it]), ["Submitted by", run.submitted]].filter(([, text]) => text);
   const failedFirst = [...run.tasks].sort((a, b) => !a.exitCode - !b.exitCode);
   return html`
     <div class="cards">
@@ -84,7 +85,7 @@ function Overview({ run }) {
         <${Card} title="Command" aside=${run.tasks.length > 1 && `of ${task.name}`}>
           <div class="padded">${task?.command ? html`<${Copyable} text=${task.command} what="command" />` : "None is recorded."}</div>
           ${task?.arguments.length > 0 && html`<${Grid} first=${8} rows=${pairs(task.arguments)} />`}
-          ${run.submitted && html`<${Facts} rows=${[["Submitted by", html`<pre>${run.submitted}</pre>`]]} />`}
+          ${commands.length > 0 && html`<${Facts} rows=${commands.map(([name, text]) => [name, html`<pre>${text}</pre>`])} />`}
         <//>
       </div>
       <${TagTable} tags=${run.tags} />
