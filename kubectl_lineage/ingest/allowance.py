@@ -119,6 +119,7 @@ def _details_size(use: FileUse) -> int:
 
 def _task_size(task: Task) -> int:
     """Its ID is also in an index and in the overview, as the names of its rollups are."""
-    repeated = 3 * len(task.id) + sum(_ROW + 2 * _size(rollup.uri) for rollup in task.rollups + task.output_rollups)
-    repeated += sum(len(json.dumps(rollup.names)) // _NAMES_SHRINK for rollup in task.rollups + task.output_rollups)
-    return _ROW + repeated + len(json.dumps(task, default=plain))
+    size = _ROW + 3 * len(task.id) + len(json.dumps(task, default=plain))
+    for rollup in task.all_rollups:
+        size += _ROW + 2 * _size(rollup.uri) + len(json.dumps(rollup.names)) // _NAMES_SHRINK
+    return size

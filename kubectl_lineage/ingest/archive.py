@@ -72,7 +72,8 @@ def read_archives(
             if header[_VERSION_KEY] > VERSION:
                 raise LineageError(f"{name} is from a newer version of kubectl lineage", "Upgrade the plugin.")
             if "tag" in header:
-                require(event := Event(**header["tag"]), Event)
+                event = Event(**header["tag"])
+                require(event, Event)
                 if tag := add_tag(store, event):
                     yield tag
                 continue

@@ -18,7 +18,8 @@ def tags_about(store: Store, run_ids: Sequence[str]) -> list[Event]:
     """Those on one of the runs, or on anything that one read or wrote. Oldest first."""
     tags = [(event, tag) for event in store.events.current("tag").values() if (tag := tag_in(event))]
     unmet = {tag.on for _, tag in tags if not tag.on.run}
-    met = {tag.on for _, tag in tags if tag.on.run in run_ids}
+    wanted = set(run_ids)
+    met = {tag.on for _, tag in tags if tag.on.run in wanted}
     for run_id in run_ids:
         if unmet:
             met.update(_touched(store, store.load_run(run_id, files=False), unmet))
@@ -40,7 +41,7 @@ def add_tag(store: Store, event: Event) -> Tag | None:
 
 
 def _touched(store: Store, run: Run, selections: set[Selection]) -> Iterator[Selection]:
-    rollups = [rollup for task in run.tasks for rollup in task.rollups + task.output_rollups]
+    rollups = [rollup for task in run.tasks for rollup in task.all_rollups]
     yield from (each for each in selections if any(_may_cover(each, rollup) for rollup in rollups))
     # These three rule out nearly every file at once, however many tags there are.
     hashes = {sha256 for each in selections for sha256 in each.hashes}
@@ -56,7 +57,5 @@ def _touched(store: Store, run: Run, selections: set[Selection]) -> Iterator[Sel
 
 
 def _may_cover(selection: Selection, rollup: Rollup) -> bool:
-    folder = f"{rollup.uri.rstrip('/')}/"
-    return selection.has_name(folder) or any(
-        name.startswith(folder) for name in (selection.stem, selection.name, *selection.unhashed_uris)
-    )
+    names = selection.stem, selection.name, *selection.unhashed_uris
+    return selection.has_name(rollup.folder) or any(name.startswith(rollup.folder) for name in names)

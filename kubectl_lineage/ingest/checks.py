@@ -13,7 +13,7 @@ from collections.abc import Callable
 from itertools import chain, groupby, repeat
 from typing import Any
 
-from kubectl_lineage.model import MAX_INTEGER
+from kubectl_lineage.model.files import MAX_INTEGER, STRAY_SURROGATE
 from pod_shim.protocol.frames import MAX_UNPACKED, Frame, Source, unpack
 
 Column = list[Any]
@@ -23,7 +23,6 @@ Checked = dict[str, Any]  # A record that passed.
 MAX_RECORD = MAX_UNPACKED // 2  # As JSON. Leaves room to send it again in a frame of our own.
 _MAX_PATH = 16384
 _MAX_ROLLUP_DEPTH = 64  # Folding them takes a pass for each level.
-_SURROGATE = "[\ud800-\udc7f\udd00-\udfff]"  # The rest stand for bytes that are not UTF-8.
 
 
 def _all(kind: type, column: Column) -> bool:
@@ -35,7 +34,7 @@ def _text(longest: int) -> ColumnTest:
         if not _all(str, column) or max(map(len, column), default=0) > longest:
             return False
         joined = "".join(column)
-        return "\0" not in joined and (joined.isascii() or not re.search(_SURROGATE, joined))
+        return "\0" not in joined and (joined.isascii() or not STRAY_SURROGATE.search(joined))
 
     return check
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 from kubectl_lineage.ingest.tasks import TaskStreams
@@ -15,7 +16,8 @@ _MOST_PROGRAMS = 64
 def add_facts(attempt: TaskStreams) -> None:
     task = attempt.task
     task.hardware = next((Hardware(**fields) for fields in _told(attempt, "hardware")), None)
-    packages = {(it["name"], it["version"]): Package(**it) for it in sorted(_told(attempt, "package"), key=_edited)}
+    edited_last = sorted(_told(attempt, "package"), key=itemgetter("edited"))
+    packages = {(it["name"], it["version"]): Package(**it) for it in edited_last}
     task.packages = sorted(packages.values(), key=lambda it: (it.name, it.version or "")) if task.hardware else None
     task.checkouts = sorted({Checkout(**fields) for fields in _told(attempt, "repository")}, key=repr)
     task.helpers = sorted({fields["name"] for fields in _told(attempt, "helper")})
@@ -35,10 +37,6 @@ def _told(attempt: TaskStreams, kind: str) -> Iterator[dict[str, Any]]:
         for record in stream.records(kind):
             del record["t"]
             yield record
-
-
-def _edited(package: dict[str, Any]) -> bool:
-    return bool(package["edited"])
 
 
 def _metrics(attempt: TaskStreams) -> dict[str, float]:

@@ -6,16 +6,30 @@ from collections.abc import Container, Iterator, Mapping
 from itertools import islice
 
 from kubectl_lineage.ingest.network import network_gaps
-from kubectl_lineage.ingest.streams import TaskKey
-from kubectl_lineage.ingest.tasks import TaskStreams, task_key
+from kubectl_lineage.ingest.tasks import TaskStreams
 from kubectl_lineage.model import Gap, Run
 from kubectl_lineage.model.gaps import LOG_GAPS
+from kubectl_lineage.model.runs import TaskKey
 from pod_shim.recorder.files.hashing import LEFT_TO_RANKS, OUT_OF_TIME, OVER_BUDGET
 
 _UNTRACED = ("NoRecord", "NoPython", "NoMemory", "NotTraced")
 # With any other gap, a task may have had connections that are not in its record.
-_ONLY_OF_FILES = """HashTimeout HashBudgetExhausted FileUnreadable OutputsRolledUp InputRewritten OutputLost
-    HiddenWrites OpenNotSeen PathUnknown PackagesUnknown NetworkNotRecorded NativeS3Client S3NotTraced HookFailed"""
+_ONLY_OF_FILES = {
+    "HashTimeout",
+    "HashBudgetExhausted",
+    "FileUnreadable",
+    "OutputsRolledUp",
+    "InputRewritten",
+    "OutputLost",
+    "HiddenWrites",
+    "OpenNotSeen",
+    "PathUnknown",
+    "PackagesUnknown",
+    "NetworkNotRecorded",
+    "NativeS3Client",
+    "S3NotTraced",
+    "HookFailed",
+}
 _FOR_WANT_OF = {"HashBudgetExhausted": OVER_BUDGET, "HashTimeout": OUT_OF_TIME}
 _OF_SINGLE_FILES = ("some inputs have no hash", "some files have no hash", "some outputs are only summed")
 _NO_RANK = "some inputs have no hash from any rank: raise --hash-budget, or use --hash all"
@@ -31,17 +45,17 @@ def find_gaps(run: Run, attempts: list[TaskStreams], unopened: Container[TaskKey
     for gap in run.gaps:
         by_task.setdefault(gap.task, []).append(gap)
     is_untraced = any(gap.reason == "NotTraced" for gap in by_task.get(None, []))
-    known = {task_key(attempt.task) for attempt in attempts}
+    known = {attempt.task.key for attempt in attempts}
     for attempt in attempts:
         observed = by_task.pop(attempt.task.id, [])
         missing = list(_missing(run, attempt, observed, vouched))
         if attempt.recorders and not missing and all(stream.mark in vouched for stream in attempt.recorders):
             observed = [gap for gap in observed if gap.reason not in LOG_GAPS]
-        elif not attempt.recorders and task_key(attempt.task) in unopened:
+        elif not attempt.recorders and attempt.task.key in unopened:
             missing.append(Gap("WrongKey", "none of the keys that were tried opens its record", attempt.task.id))
         elif not attempt.recorders and not observed and not is_untraced and _is_over(run, attempt):
             missing.append(Gap("NoRecord", _NO_RECORD, attempt.task.id))
-        pod, container, number = task_key(attempt.task)
+        pod, container, number = attempt.task.key
         if number and not attempt.observed and (pod, container, number - 1) not in known:
             missing.append(Gap("AttemptMissing", "the attempt before it left no record here", attempt.task.id))
         found = observed + missing
@@ -62,7 +76,7 @@ def as_merged(gaps: list[Gap], attempts: list[TaskStreams], unhashed: Mapping[in
         task, family = attempt.task, (attempt.task, *attempt.children.values())
         reasons = {reason for stream in attempt.streams for reason in unhashed.get(stream.key, ())}
         written = [rollup for each in family for rollup in each.output_rollups]
-        if all(rollup.tree_digest for each in family for rollup in (*each.rollups, *written)):
+        if all(rollup.tree_digest for each in family for rollup in each.all_rollups):
             closed.update((task.id, gap) for gap, reason in _FOR_WANT_OF.items() if reason not in reasons)
         if written and all(rollup.is_exact for rollup in written):
             closed.add((task.id, "OutputsRolledUp"))
@@ -77,7 +91,7 @@ def as_merged(gaps: list[Gap], attempts: list[TaskStreams], unhashed: Mapping[in
 
 def with_unseen_connections(gaps: list[Gap]) -> set[str | None]:
     """The IDs of tasks, and None for a task that is missing altogether."""
-    return {gap.task for gap in gaps if gap.reason not in _ONLY_OF_FILES.split()}
+    return {gap.task for gap in gaps if gap.reason not in _ONLY_OF_FILES}
 
 
 def pods_missing(number: int) -> list[Gap]:

@@ -17,9 +17,10 @@ from kubectl_lineage.ingest.gaps import pods_missing
 from kubectl_lineage.ingest.ledger import Ledger, held_frames, merge_ledgers, stored_ledger
 from kubectl_lineage.ingest.saving import Saving
 from kubectl_lineage.ingest.staging import Staging
-from kubectl_lineage.ingest.streams import Stream, TaskKey, stream_name
+from kubectl_lineage.ingest.streams import Stream, stream_name
 from kubectl_lineage.ingest.workloads import Coverage, is_later, is_of_workload
 from kubectl_lineage.model import Gap, Run, run_id
+from kubectl_lineage.model.runs import TaskKey
 from kubectl_lineage.redacting import redacted_run
 from kubectl_lineage.store import Store
 from kubectl_lineage.store.copies import SeenIn
@@ -166,12 +167,9 @@ class Ingest:
             streams = self._own_streams(ledger.observed_run)
             redact(ledger, self._staging, streams)
             saving = Saving(self._store, self._staging, streams, ledger)
-            saving.count_pods(self._pods_missing)
-            saving.judge(self._unopened)
-            saving.save_run(allowance)
+            saving.save(allowance, self._pods_missing, self._unopened)
             if not imported:  # A colleague's archive does not decide what our next run records.
                 saving.remember_hashes()
-            saving.save_progress()
             return self._store.load_run(run.id, files=False)
 
     def _adopt_namesake(self, run: Run) -> None:

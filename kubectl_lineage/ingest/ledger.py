@@ -13,7 +13,6 @@ from kubectl_lineage.ingest.checks import Checked
 from kubectl_lineage.ingest.redaction import sources_without_pod
 from kubectl_lineage.ingest.snapshots import records_of_snapshots
 from kubectl_lineage.ingest.streams import RESTATED, Stream, frames_of
-from kubectl_lineage.ingest.tasks import task_key
 from kubectl_lineage.ingest.workloads import Coverage
 from kubectl_lineage.model import SIDES, FileUse, Gap, Origin, Run, Side, Task, Workload
 from kubectl_lineage.model.gaps import LOG_GAPS
@@ -134,10 +133,10 @@ def _merge_observed(former: Run, latest: Run) -> Run:
         run.cluster = former.cluster
     if former.ended:
         run.status, run.finished = former.status, former.finished or latest.finished
-    tasks = {task_key(task): task for task in former.tasks}
+    tasks = {task.key: task for task in former.tasks}
     for task in latest.tasks:
-        known = tasks.get(task_key(task))
-        tasks[task_key(task)] = _merge_task(known, task) if known else task
+        known = tasks.get(task.key)
+        tasks[task.key] = _merge_task(known, task) if known else task
     run.tasks = list(tasks.values())
     has_looked = latest.ended if former.ended else latest.started is not None or bool(latest.tasks or latest.gaps)
     run.gaps = _merge_gaps(former, latest) if has_looked else former.gaps

@@ -45,6 +45,5 @@ def _count_renamed(store: Store, run: Run, mount_map: dict[str, str]) -> int:
         namer = namers[task.parent or task.id]
         uses = ((side, use) for side in SIDES for use in files(task, side))
         renamed += sum(namer.name_in(side, use.path) != (use.uri, use.endpoint) for side, use in uses if use.path)
-        rollups = task.rollups + task.output_rollups
-        renamed += sum(each.files for each in rollups if namer.folder(each.path)[0] != each.uri)
+        renamed += sum(each.files for each in task.all_rollups if namer.folder(each.path)[0] != each.uri)
     return renamed

@@ -13,12 +13,12 @@ from kubectl_lineage.ingest.ledger import Ledger
 from kubectl_lineage.ingest.naming import Namer
 from kubectl_lineage.ingest.network import Network
 from kubectl_lineage.ingest.staging import Staging
-from kubectl_lineage.ingest.streams import Stream, TaskKey
+from kubectl_lineage.ingest.streams import Stream
 from kubectl_lineage.ingest.tasks import gather
 from kubectl_lineage.ingest.workloads import infer_outcome
 from kubectl_lineage.model import Gap
 from kubectl_lineage.model.gaps import CUT_SHORT, WORKLOAD_GONE
-from kubectl_lineage.model.runs import final_metrics
+from kubectl_lineage.model.runs import TaskKey, final_metrics
 from kubectl_lineage.store import Store
 
 _MOST_LINKS = 1000
@@ -26,14 +26,26 @@ _TOO_LARGE = Gap("TooLarge", "some of the record was left out, since it is far l
 
 
 class Saving:
-    """Its methods are called once each, in their order here. They bring the ledger up to date."""
-
     def __init__(self, store: Store, staging: Staging, streams: list[Stream], ledger: Ledger) -> None:
         self._store, self._staging, self._streams, self._ledger = store, staging, streams, ledger
         self._run = replace(ledger.observed_run)
         self._attempts = gather(ledger.observed_run, streams)
 
-    def count_pods(self, missing: int) -> None:
+    def save(self, allowance: Allowance, missing_pods: int, unopened: Container[TaskKey]) -> None:
+        """Brings the ledger up to date too. No key opened the frames of the `unopened` tasks."""
+        self._count_pods(missing_pods)
+        self._judge(unopened)
+        self._save_run(allowance)
+        self._save_progress()
+
+    def remember_hashes(self) -> None:
+        """Of a run that has been saved, for later runs to take."""
+        for attempt in self._attempts:
+            namer = Namer(self._run, attempt.task, {})
+            lasting = self._staging.lasting_hashes(attempt.streams)
+            self._store.known.add(self._run, (known._replace(place=namer.name(known.place)[0]) for known in lasting))
+
+    def _count_pods(self, missing: int) -> None:
         """The pods that the cluster found `missing`, now or earlier, may since have come in bundles or saved logs."""
         run, ledger = self._run, self._ledger
         recorded = len({attempt.task.pod_uid for attempt in self._attempts})
@@ -43,8 +55,8 @@ class Saving:
         if ledger.pods_due and others != run.gaps:
             run.gaps = others + pods_missing(ledger.pods_due - recorded)
 
-    def judge(self, unopened: Container[TaskKey]) -> None:
-        """Gives the run its status and its gaps. No key opened the frames of the `unopened` tasks."""
+    def _judge(self, unopened: Container[TaskKey]) -> None:
+        """Gives the run its status and its gaps."""
         run, ledger = self._run, self._ledger
         if run.status == "Unknown" and CUT_SHORT not in run.gaps:  # A program that is told to stop may exit with 0.
             infer_outcome(run, self._attempts, ledger.coverage)
@@ -56,7 +68,7 @@ class Saving:
         network.set_groups(with_unseen_connections(run.gaps))
         ledger.vouched = sorted(vouched.intersection(stream.mark for stream in self._streams))
 
-    def save_run(self, allowance: Allowance) -> None:
+    def _save_run(self, allowance: Allowance) -> None:
         run, ledger, staging, attempts = self._run, self._ledger, self._staging, self._attempts
         of_tasks = [stream for attempt in attempts for stream in attempt.streams]
         staging.retire_replayed_outputs()
@@ -80,13 +92,7 @@ class Saving:
             run.gaps.append(_TOO_LARGE)
             self._store.save_header(run)
 
-    def remember_hashes(self) -> None:
-        for attempt in self._attempts:
-            namer = Namer(self._run, attempt.task, {})
-            lasting = self._staging.lasting_hashes(attempt.streams)
-            self._store.known.add(self._run, (known._replace(place=namer.name(known.place)[0]) for known in lasting))
-
-    def save_progress(self) -> None:
+    def _save_progress(self) -> None:
         """Until every stream has come whole, its frames are kept to be merged with later ones."""
         ledger = self._ledger
         recorded = [stream for stream in self._streams if not stream.is_supplement]

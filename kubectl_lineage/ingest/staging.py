@@ -19,8 +19,9 @@ from kubectl_lineage.ingest.checks import (
 )
 from kubectl_lineage.ingest.redaction import OPENING_KINDS, opening_redactor, redacted_columns, repacked
 from kubectl_lineage.ingest.snapshots import SnapshotPieces
-from kubectl_lineage.ingest.streams import Stream, TaskKey, link_replays, stream_name
+from kubectl_lineage.ingest.streams import Stream, link_replays, stream_name
 from kubectl_lineage.model.files import from_blob, to_blob
+from kubectl_lineage.model.runs import TaskKey
 from kubectl_lineage.store.bulk import insert_columns
 from kubectl_lineage.store.copies import SeenIn
 from kubectl_lineage.store.known import KnownHash
@@ -72,7 +73,8 @@ class Staging:
         self.db.executescript(_SCHEMA)
         self.streams: dict[str, Stream] = {}
         self.by_task: dict[TaskKey, list[Stream]] = defaultdict(list)
-        self.overflowed = self._has_replays = False
+        self.overflowed = False
+        self._has_replays = False
         self._keys = count()
         self._memory = 0
         self._environments: Counter[int] = Counter()  # What each stream's variables have cost.

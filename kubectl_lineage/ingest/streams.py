@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 
 from kubectl_lineage.ingest.checks import MAX_RECORD, Checked
+from kubectl_lineage.model.runs import TaskKey
 from kubectl_lineage.store.copies import SeenIn
 from pod_shim.protocol.frames import RECOVERED, REPLAY, Frame, Source, pack
 
-TaskKey = tuple[str, str, int]  # Pod UID, container and attempt.
 _PROXY = "proxy-"
 # What tells the records of a type apart. A later one with the same key replaces the earlier.
 _KEYS = {

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from kubectl_lineage.ingest.naming import MountMap, Namer, task_mounts
 from kubectl_lineage.ingest.rollups import rollups_in
-from kubectl_lineage.ingest.streams import Stream, TaskKey
+from kubectl_lineage.ingest.streams import Stream
 from kubectl_lineage.model import MAX_INTEGER, Run, Task, task_id
 from pod_shim.protocol.layout import RANK_VARIABLES, number_in
 
@@ -35,13 +35,9 @@ class TaskStreams:
         return self.task.is_preparation and not self.recorders
 
 
-def task_key(task: Task) -> TaskKey:
-    return task.pod_uid, task.container, task.attempt
-
-
 def gather(observed_run: Run, streams: list[Stream]) -> list[TaskStreams]:
     """In the order of rank, pod and start, whichever order the frames came in."""
-    attempts = {task_key(task): TaskStreams(replace(task), observed=True) for task in observed_run.tasks}
+    attempts = {task.key: TaskStreams(replace(task), observed=True) for task in observed_run.tasks}
     containers = {key[:2] for key in attempts} | {stream.task[:2] for stream in streams if not stream.is_proxy}
     proxies = defaultdict(list)
     for stream in sorted(streams, key=lambda stream: stream.name):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 Side = Literal["inputs", "outputs", "superseded"]
 SIDES: tuple[Side, ...] = ("inputs", "outputs", "superseded")
 MAX_INTEGER = 2**63 - 1  # Sizes and times fit SQLite's integers.
+STRAY_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # The others stand for bytes that are not UTF-8.
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +84,11 @@ class Rollup:
     # These two are stored apart, and only the graph has them.
     endpoint: Endpoint | None = field(default=None, compare=False)
     names: Sequence[PackedNames] = field(default=(), compare=False)
+
+    @property
+    def folder(self) -> str:
+        """Its URI, ending in a slash."""
+        return f"{self.uri.rstrip('/')}/"
 
     @property
     def is_exact(self) -> bool:

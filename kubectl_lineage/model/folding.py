@@ -39,7 +39,7 @@ class Line(NamedTuple):
 
 
 def rollup_line(rollup: Rollup) -> Line:
-    return Line(f"{rollup.uri.rstrip('/')}/", rollup.files, rollup.size, rolled_up=True)
+    return Line(rollup.folder, rollup.files, rollup.size, rolled_up=True)
 
 
 def joined(uri: str, lines: Sequence[Line]) -> Line:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kubectl_lineage.model.facts import Checkout, Connection, Hardware, Package, TrackerRun
-from kubectl_lineage.model.files import FileUse, Mount, Rollup, distinct
+from kubectl_lineage.model.files import FileUse, Mount, Rollup, Side, distinct
 from kubectl_lineage.model.places import Cluster
 
 Status = Literal["Pending", "Running", "Succeeded", "Failed", "Unknown"]
+TaskKey = tuple[str, str, int]  # Pod UID, container and attempt.
 LOCAL_KIND = "Local"  # Of a command that `run` recorded.
 UNKNOWN_KIND = "Unknown"  # Of frames that did not say.
 
@@ -62,6 +63,17 @@ class Task:
     metrics: dict[str, float] = field(default_factory=dict)
     group: int = 0  # Tasks of a run that can have shared data, other than by recorded files, have the same.
     is_preparation: bool = False  # An init container whose only writable volumes die with the pod.
+
+    def files(self, side: Side) -> list[FileUse]:
+        return {"inputs": self.inputs, "outputs": self.outputs, "superseded": self.superseded}[side]
+
+    @property
+    def key(self) -> TaskKey:
+        return self.pod_uid, self.container, self.attempt
+
+    @property
+    def all_rollups(self) -> list[Rollup]:
+        return self.rollups + self.output_rollups
 
     @property
     def image_hash(self) -> str | None:

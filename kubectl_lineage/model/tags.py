@@ -8,12 +8,12 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from kubectl_lineage.model.events import Event
+from kubectl_lineage.model.files import STRAY_SURROGATE
 from kubectl_lineage.model.places import Endpoint
 from kubectl_lineage.model.selections import Selection
 
 _VERSION = "1"
 _HASH = re.compile(r"[0-9a-f]{64}")
-_NOT_A_BYTE = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # Other surrogates stand for bytes of a file's name.
 
 
 class Tag(NamedTuple):
@@ -77,4 +77,4 @@ def tag_in(event: Event) -> Tag | None:
 
 
 def _text(told: str) -> str:
-    return _NOT_A_BYTE.sub("\ufffd", told)
+    return STRAY_SURROGATE.sub("\ufffd", told)

@@ -11,12 +11,13 @@ from hashlib import sha256
 from typing import Any
 
 from kubectl_lineage.model import Run
+from kubectl_lineage.model.runs import TaskKey
 from kubectl_lineage.store.codec import endpoint_from
 from kubectl_lineage.store.listings import VERSION, ListingUse, Version, find_listing, listing_digest, unpack_times
 
 __all__ = ["Copies", "ListingUse", "RunCopy", "SeenIn", "Version", "listing_digest"]
 
-SeenIn = tuple[str, str, int]  # The log of one attempt: pod UID, container and attempt.
+SeenIn = TaskKey  # The task in whose log a frame was.
 _OF_RUN = "FROM runs CROSS JOIN tasks ON run = runs.key"
 _USES = f"{_OF_RUN} CROSS JOIN uses ON task = tasks.key CROSS JOIN listings ON listings.key = listing WHERE runs.id = ?"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from kubectl_lineage.store.schema import MIGRATIONS
 
 LOCK_PATIENCE = 600  # Seconds. Far longer than the largest ingest.
 _LARGEST_CHECKED = 8 << 20
+_VALUES_AT_ONCE = 900
 
 
 class StoreFile(sqlite3.Connection):
@@ -27,6 +28,13 @@ class StoreFile(sqlite3.Connection):
             return self.execute(query, values).fetchall()
         except sqlite3.Error as error:
             raise explain(error, self.folder) from error
+
+    def where_in(self, query: str, values: Iterable[Any], ending: str = "") -> Iterator[Any]:
+        """`query` ends with a column. In order, the values' pages of its index are each read once."""
+        values = sorted(values)
+        for start in range(0, len(values), _VALUES_AT_ONCE):
+            some = values[start : start + _VALUES_AT_ONCE]
+            yield from self.execute(f"{query} IN ({','.join('?' * len(some))}) {ending}", some)
 
 
 def connect(folder: Path, create: bool, patience: float) -> StoreFile:

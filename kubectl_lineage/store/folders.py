@@ -7,7 +7,6 @@ import sqlite3
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
 from kubectl_lineage.model import FileUse, Rollup, Task
 from kubectl_lineage.model.batches import Actor, Batch, Use
@@ -20,7 +19,7 @@ from kubectl_lineage.store.database import StoreFile
 ROLLED_UP = "it is part of a rollup"
 _EXACT = "FROM rollups WHERE position IS NOT NULL"
 _OF_TASKS = "FROM tasks CROSS JOIN runs ON runs.key = run"
-_AT_ONCE = 900
+_PLACES = f"SELECT task, written, position {_EXACT} AND written = {{:d}} AND uri"
 
 
 def save_rollups(db: sqlite3.Connection, key: int, task: Task) -> None:
@@ -69,14 +68,15 @@ class FolderBatch(Batch):
     def __init__(self, db: StoreFile, task: int, written: int) -> None:
         query = f"SELECT {ACTOR}, task_group, cluster, cluster_id {_OF_TASKS} WHERE tasks.key = ?"
         *actor, address, cluster_id = db.fetch(query, [task])[0]
-        self.actor, self.side, self.listing = Actor(*actor), "outputs" if written else "inputs", -2 * task - written
+        self.actor, self.side = Actor(*actor), "outputs" if written else "inputs"
+        self.listing = -2 * task - written  # Its own, and no real listing's.
         self.endpoint = None
         self.folders: list[Folder] = []
         query = f"SELECT record, endpoint, names {_EXACT} AND task = ? AND +written = ? ORDER BY position"
         for record, endpoint, names in db.fetch(query, (task, written)):
             rollup = Rollup(**json.loads(record))
             path = f"{rollup.path}/" if rollup.path.startswith("/") else None
-            file = FileUse(f"{rollup.uri.rstrip('/')}/", path, None, rollup.size, unhashed=ROLLED_UP)
+            file = FileUse(rollup.folder, path, None, rollup.size, unhashed=ROLLED_UP)
             file.used = rollup.last if written else rollup.first
             file.endpoint = place_of(endpoint, None, 0, address, cluster_id).endpoint
             self.folders.append(Folder(rollup, file, names))
@@ -127,21 +127,21 @@ class FolderIndex:
         if self.is_empty:
             return []
         parents = {uri.rpartition("/")[0] for uri in uris}
-        folders = sorted({to_blob(folder) for parent in parents for folder in folders_above(f"{parent}/")})
-        chunks = (folders[start : start + _AT_ONCE] for start in range(0, len(folders), _AT_ONCE))
-        return [use for some in chunks for use in self._where(f"uri IN ({','.join('?' * len(some))})", written, some)]
+        folders = {to_blob(folder) for parent in parents for folder in folders_above(f"{parent}/")}
+        return self._uses(self._db.where_in(_PLACES.format(written), folders))
 
     def below(self, prefix: str, written: bool) -> list[Use]:
-        return [] if self.is_empty else self._where("uri BETWEEN ? AND ?", written, names_starting(prefix))
+        if self.is_empty:
+            return []
+        return self._uses(self._db.execute(f"{_PLACES.format(written)} BETWEEN ? AND ?", names_starting(prefix)))
 
     def is_written_between(self, first: str, last: str) -> bool:
         """A folder's name, which lacks its last slash, may sort just before its first file."""
         bounds = to_blob(first.rpartition("/")[0]), to_blob(last)
         return bool(self._db.execute(f"SELECT 1 {_EXACT} AND written = 1 AND uri BETWEEN ? AND ?", bounds).fetchone())
 
-    def _where(self, condition: str, written: bool, values: Sequence[Any]) -> list[Use]:
-        rows = self._db.execute(f"SELECT task, position {_EXACT} AND written = ? AND {condition}", (written, *values))
-        return [self._batch(task, written).uses([position])[0] for task, position in rows.fetchall()]
+    def _uses(self, places: Iterable[tuple[int, int, int]]) -> list[Use]:
+        return [self._batch(task, written).uses([position])[0] for task, written, position in places]
 
     def _batch(self, task: int, written: int) -> FolderBatch:
         if (task, written) not in self._batches:

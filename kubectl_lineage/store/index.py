@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache, cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.batches import Batch, Part, Positions, Use
@@ -21,7 +21,6 @@ from kubectl_lineage.store.folders import FolderIndex
 from kubectl_lineage.store.listings import IS_FETCHED, VERSION, Place, file_use
 from pod_shim.redaction import MASK, mask_name
 
-_VALUES_AT_ONCE = 900
 _OF_RUN = "runs CROSS JOIN tasks ON tasks.run = runs.key CROSS JOIN uses ON uses.task = tasks.key"
 _OF_USES = "uses CROSS JOIN tasks ON tasks.key = uses.task CROSS JOIN runs ON runs.key = tasks.run"
 _LISTED = "FROM versions v CROSS JOIN entries ON version = v.key"
@@ -159,8 +158,8 @@ class FileIndex:
 
     def _reads_named(self, hashes: Iterable[str], uris: Iterable[str]) -> Iterator[Row]:
         query = f"SELECT listing, json_group_array(position) {_LISTED} WHERE (written = 0 OR {IS_FETCHED})"
-        yield from self._where_in(f"{query} AND v.sha256", map(bytes.fromhex, hashes), "GROUP BY listing")
-        yield from self._where_in(f"{query} AND v.uri", map(to_blob, uris), "GROUP BY listing")
+        yield from self._db.where_in(f"{query} AND v.sha256", map(bytes.fromhex, hashes), "GROUP BY listing")
+        yield from self._db.where_in(f"{query} AND v.uri", map(to_blob, uris), "GROUP BY listing")
 
     def _reads_of(self, versions: Part) -> Iterator[Row]:
         query = """
@@ -173,14 +172,14 @@ class FileIndex:
 
     def under_several_names(self, hashes: Iterable[str]) -> set[str]:
         query = "SELECT sha256 FROM versions WHERE sha256"
-        found = self._where_in(query, map(bytes.fromhex, hashes), "GROUP BY sha256 HAVING count(*) > 1")
+        found = self._db.where_in(query, map(bytes.fromhex, hashes), "GROUP BY sha256 HAVING count(*) > 1")
         return {digest.hex() for (digest,) in found}
 
     def inputs_with_hashes(self, hashes: Iterable[str]) -> Iterator[tuple[list[StoredBatch], dict[int, str]]]:
         """Batches of the same files, and the hash at each position that has one of these."""
         found: dict[int, dict[int, str]] = defaultdict(dict)
         query = f"SELECT listing, position, v.sha256 {_LISTED} AND written = 0 WHERE v.sha256"
-        for listing, position, digest in self._where_in(query, map(bytes.fromhex, hashes)):
+        for listing, position, digest in self._db.where_in(query, map(bytes.fromhex, hashes)):
             found[listing][position] = digest.hex()
         return ((batches, found[listing]) for listing, batches in self._batches_of(found).items())
 
@@ -242,7 +241,7 @@ class FileIndex:
 
     def _writes(self, column: str, values: Iterable[bytes]) -> list[Use]:
         query = f"SELECT listing, position, {VERSION} {_LISTED} AND written = 1 WHERE {column}"
-        entries = list(self._where_in(query, values))
+        entries = list(self._db.where_in(query, values))
         batches = self._batches_of({entry[0] for entry in entries})
         return [batch.use(entry[1:]) for entry in entries for batch in batches[entry[0]]]
 
@@ -273,7 +272,7 @@ class FileIndex:
 
     def _batches_of(self, listings: Collection[int]) -> dict[int, list[StoredBatch]]:
         unknown: dict[int, list[StoredBatch]] = {listing: [] for listing in listings if listing not in self._of_listing}
-        for batch in map(self._batch, self._where_in(f"{BATCHES.format(_OF_USES)} WHERE listing", unknown)):
+        for batch in map(self._batch, self._db.where_in(f"{BATCHES.format(_OF_USES)} WHERE listing", unknown)):
             unknown[batch.listing].append(batch)
         self._of_listing |= unknown
         return {listing: self._of_listing[listing] for listing in listings}
@@ -283,10 +282,3 @@ class FileIndex:
         if key not in self._batches:
             self._batches[key] = StoredBatch(self._db, row)
         return self._batches[key]
-
-    def _where_in(self, query: str, values: Iterable[Any], ending: str = "") -> Iterator[Row]:
-        """`query` ends with a column. In order, the values' pages of its index are each read once."""
-        values = sorted(values)
-        for start in range(0, len(values), _VALUES_AT_ONCE):
-            some = values[start : start + _VALUES_AT_ONCE]
-            yield from self._db.execute(f"{query} IN ({','.join('?' * len(some))}) {ending}", some)

@@ -109,7 +109,8 @@ def _task_totals(db: sqlite3.Connection, key: int, run: Run, has_unsized: bool) 
             own.outputs, own.output_bytes, own.unsized_outputs = files, int(size), unsized
     for task in run.tasks:
         own = totals[task.parent or task.id]
-        own.ray_tasks += task.parent is not None
+        if task.parent:
+            own.ray_tasks += 1
         own.inputs += sum(rollup.files for rollup in task.rollups)
         own.input_bytes += sum(rollup.size for rollup in task.rollups)
         own.outputs += sum(rollup.files for rollup in task.output_rollups)

@@ -110,7 +110,7 @@ class Store:
             if files:
                 files_of = self.files(run_id)
                 for task, side in product(run.tasks, SIDES):
-                    setattr(task, side, list(files_of(task, side)))
+                    task.files(side).extend(files_of(task, side))
         return run
 
     def gaps(self, run_id: str) -> list[Gap]:
@@ -144,7 +144,7 @@ class Store:
     def overview(self, run_id: str) -> Overview:
         return overview_from(self._detail(self._key(run_id), "overview"))
 
-    def save_run(self, run: Run, files: Files = getattr) -> None:
+    def save_run(self, run: Run, files: Files = Task.files) -> None:
         """Replaces the stored run, atomically. It must be redacted. `files` lets the tasks' files be streamed in."""
 
         def save_files(task: Task, task_key: int, on_listing: Callable[[], None]) -> None:

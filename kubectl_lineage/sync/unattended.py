@@ -48,12 +48,12 @@ class Unattended:
         ]
         unfinished = [each for each, _ in pending if each.is_live and not _is_schedule(each)]
         spans = [(each, span) for each, after in pending if each not in unfinished for span in _spans(each, after)]
-        deleted = set() if restores or not spans else store.exchanges.deleted()
+        unwanted = _unwanted(store, restores) if spans else set()
         for (submission, span), collecting in overlapped(self._collect, spans):
             if dry_run:
-                yield from _lacking(store, collecting.result()) - deleted
+                yield from _lacking(store, collecting.result()) - unwanted
             else:
-                changed, is_done = self._save(store, collecting.result(), submission, span, deleted)
+                changed, is_done = self._save(store, collecting.result(), submission, span, unwanted)
                 yield from changed
                 if not is_done:
                     unfinished.append(submission)
@@ -76,15 +76,15 @@ class Unattended:
         return Collected(self._holding, submission.label, span=span)
 
     def _save(
-        self, store: Store, collected: Collected, submission: Submission, span: Span, deleted: set[str]
+        self, store: Store, collected: Collected, submission: Submission, span: Span, unwanted: set[str]
     ) -> tuple[list[str], bool]:
         """The IDs of the runs that it changed, and whether there is no need to look again."""
         with store.transaction():
             held = {run.id for run, _ in collected.sorted(store)}
             before = {run: store.copies.fingerprint(run) for run in store.catalog.among(held)}
-            runs = collected.save(store, self._mount_map, deleted | store.events.current("erase").keys())
+            runs = collected.save(store, self._mount_map, unwanted)
             if is_done := _is_schedule(submission) or not any(map(_may_yet_settle, runs)):
-                known = len(store.catalog.with_label(submission.label)) + len(held & deleted)
+                known = len(store.catalog.with_label(submission.label)) + len(held & unwanted)
                 mark = submission.first_heard, span.until or submission.position, known
                 store.exchanges.set_mark(f"{self._marks}/{submission.label}", json.dumps(mark))
             return [run.id for run in runs if before.get(run.id) != store.copies.fingerprint(run.id)], is_done
@@ -117,10 +117,15 @@ def _spans(submission: Submission, after: int) -> list[Span]:
     return list(starmap(Span, zip_longest(starts, starts[1:])))
 
 
+def _unwanted(store: Store, restores: bool) -> set[str]:
+    erased = set(store.events.current("erase"))
+    return erased if restores else erased | store.exchanges.deleted()
+
+
 def _lacking(store: Store, collected: Collected) -> set[str]:
     held = {run.id for run, _ in collected.sorted(store)}
     complete = {run.id for run in store.catalog.among(held).values() if run.complete}
-    return held - complete - store.events.current("erase").keys()
+    return held - complete
 
 
 def _is_schedule(submission: Submission) -> bool:
