@@ -1,3 +1,7 @@
+# What building our classes from malformed data may raise.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
+
+
 class LineageError(Exception):
     """A failure the user can act on. The command line prints it, without a traceback, and exits with `exit_code`."""
 

@@ -14,7 +14,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kubectl_lineage.errors import LineageError
+from kubectl_lineage.errors import MALFORMED, LineageError
 from kubectl_lineage.settings import STORE_FILE, config_directory
 
 if TYPE_CHECKING:
@@ -74,12 +74,14 @@ class Subscriptions:
 
 
 def _read(path: Path) -> Subscription:
-    try:
+    from kubectl_lineage.model.shapes import require
+
+    with suppress(*MALFORMED):
         version, fields = json.loads(path.read_bytes())
+        subscription = Subscription(**fields)
+        require(subscription, Subscription)
         if version == _VERSION:
-            return Subscription(**fields)
-    except (ValueError, TypeError):
-        pass
+            return subscription
     raise LineageError(f"{path} is damaged or from a newer version", 'Delete it, and run "kubectl lineage sync" again.')
 
 

@@ -12,7 +12,7 @@ from dataclasses import asdict
 from itertools import chain
 from typing import IO
 
-from kubectl_lineage.errors import LineageError
+from kubectl_lineage.errors import MALFORMED, LineageError
 from kubectl_lineage.ingest.allowance import Allowance
 from kubectl_lineage.ingest.archived_tags import add_tag, tags_about
 from kubectl_lineage.ingest.checks import read_frame
@@ -21,10 +21,10 @@ from kubectl_lineage.ingest.ledger import Ledger, files_as_frames, held_frames, 
 from kubectl_lineage.ingest.staging import Staging
 from kubectl_lineage.model import Run
 from kubectl_lineage.model.events import Event
-from kubectl_lineage.model.shapes import MALFORMED, require
+from kubectl_lineage.model.shapes import require
 from kubectl_lineage.model.tags import Tag
 from kubectl_lineage.redacting import NO_SECRETS
-from kubectl_lineage.store import Store
+from kubectl_lineage.store import Store, decoding
 from kubectl_lineage.store.copies import SeenIn
 from pod_shim.protocol.frames import MAX_UNPACKED, pack
 
@@ -45,8 +45,7 @@ def write_archives(store: Store, run_ids: Sequence[str], output: IO[bytes], snap
 
 def write_archive(store: Store, run_id: str, output: IO[bytes], snapshots: bool = False) -> None:
     with store.transaction(write=False):
-        ledger = stored_ledger(store, run_id)
-        assert ledger
+        ledger = _ledger_of(store, run_id)
         stored = store.frames(run_id) if store.is_redacted(run_id) else _redact_older(store, ledger)
         header = {_VERSION_KEY: VERSION, **ledger.dump()}
         del header["secret_sources"]  # They have been applied.
@@ -55,7 +54,8 @@ def write_archive(store: Store, run_id: str, output: IO[bytes], snapshots: bool 
         frames = 0
         for seen_in, plain in chain(stored, files_as_frames(store, ledger), texts):
             packed = zlib.decompressobj()
-            frame = json.loads(packed.decompress(plain, MAX_UNPACKED))
+            with decoding():
+                frame = json.loads(packed.decompress(plain, MAX_UNPACKED))
             output.write(_line([seen_in, frame, packed.unused_data.hex()]))
             frames += 1
         output.write(_line({"frames": frames}))
@@ -89,13 +89,18 @@ def read_archives(
 def merge_run(source: Store, run_id: str, target: Store) -> None:
     """Does what an archive of the run would, with its snapshots."""
     with source.transaction(write=False):
-        ledger = stored_ledger(source, run_id)
-        assert ledger
+        ledger = _ledger_of(source, run_id)
         ingest = Ingest(target, ledger.observed_run, allowance=Allowance.unlimited())
         for seen_in, plain in held_frames(source, ledger):
             ingest.add_opened(plain, seen_in)
         ingest.finish(ledger.observed_run, imported=ledger)
         target.snapshots.add(run_id, dict(source.snapshots.of_run(run_id)))
+
+
+def _ledger_of(store: Store, run_id: str) -> Ledger:
+    if ledger := stored_ledger(store, run_id):
+        return ledger
+    raise LineageError(f'run "{run_id}" not found', 'List the runs with "kubectl lineage runs".')
 
 
 def _redact_older(store: Store, ledger: Ledger) -> Iterator[tuple[SeenIn | None, bytes]]:

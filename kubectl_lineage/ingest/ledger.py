@@ -18,7 +18,7 @@ from kubectl_lineage.model import SIDES, FileUse, Gap, Origin, Run, Side, Task, 
 from kubectl_lineage.model.gaps import LOG_GAPS
 from kubectl_lineage.model.shapes import require
 from kubectl_lineage.redacting import sources_in
-from kubectl_lineage.store import Store
+from kubectl_lineage.store import Store, decoding
 from kubectl_lineage.store.codec import plain, run_from, task_from
 from kubectl_lineage.store.copies import SeenIn
 from pod_shim.protocol.frames import Source
@@ -79,7 +79,8 @@ def stored_ledger(store: Store, run_id: str) -> Ledger | None:
     if not store.catalog.get(run_id):
         return None
     data = store.ledger(run_id)
-    ledger = Ledger.load(data) if data else Ledger(store.load_run(run_id, files=False, children=()))
+    with decoding():
+        ledger = Ledger.load(data) if data else Ledger(store.load_run(run_id, files=False, children=()))
     ledger.observed_run.id = run_id  # It may have been renamed.
     return ledger
 

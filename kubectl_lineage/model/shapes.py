@@ -12,8 +12,6 @@ from kubectl_lineage.model.files import MAX_INTEGER, to_blob
 from pod_shim.protocol.records import PackedNames
 
 Test = Callable[[Any], bool]
-# What building our classes from malformed data may raise.
-MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 
 
 def require(value: Any, hint: Any) -> None:

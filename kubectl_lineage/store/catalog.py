@@ -14,6 +14,7 @@ from kubectl_lineage.model import Workload
 from kubectl_lineage.model.files import to_blob
 from kubectl_lineage.model.summaries import RunSummary
 from kubectl_lineage.store.codec import cluster_from
+from kubectl_lineage.store.database import decoding
 from pod_shim.redaction import mask_fields
 
 _COLUMNS = """id, label, kind, namespace, name, api_version, cluster, cluster_id, labels, status, complete,
@@ -96,10 +97,12 @@ _word, _cluster = lru_cache(word_for), lru_cache(cluster_from)
 
 
 @lru_cache(maxsize=1)
+@decoding()
 def _metrics(stored: str) -> Mapping[str, float]:
     return MappingProxyType(json.loads(stored))
 
 
 @lru_cache(maxsize=1024)
+@decoding()
 def _labels(stored: str) -> Mapping[str, str]:
     return MappingProxyType(mask_fields(json.loads(stored)))

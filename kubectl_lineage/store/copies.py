@@ -13,6 +13,7 @@ from typing import Any
 from kubectl_lineage.model import Run
 from kubectl_lineage.model.runs import TaskKey
 from kubectl_lineage.store.codec import endpoint_from
+from kubectl_lineage.store.database import decoding
 from kubectl_lineage.store.listings import VERSION, ListingUse, Version, find_listing, listing_digest, unpack_times
 
 __all__ = ["Copies", "ListingUse", "RunCopy", "SeenIn", "Version", "listing_digest"]
@@ -56,6 +57,7 @@ class Copies:
             uses[task].append(ListingUse._make((*row, unpack_times(times), int.from_bytes(reused or b"", "little"))))
         return uses
 
+    @decoding()
     def fill_rollups(self, run: Run) -> None:
         """Gives the exact ones their endpoints and names."""
         query = f"""SELECT rollups.endpoint, names {_OF_RUN} CROSS JOIN rollups ON task = tasks.key

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
 import sqlite3
 import time
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from kubectl_lineage.errors import LineageError
+from kubectl_lineage.errors import MALFORMED, LineageError
 from kubectl_lineage.settings import STORE_FILE
 from kubectl_lineage.store.schema import MIGRATIONS
 
 LOCK_PATIENCE = 600  # Seconds. Far longer than the largest ingest.
 _LARGEST_CHECKED = 8 << 20
 _VALUES_AT_ONCE = 900
+_SIGNS_OF_DAMAGE = re.compile("Could not decode|malformed")
+_DAMAGED = "database disk image is malformed"  # As SQLite says it.
 
 
 class StoreFile(sqlite3.Connection):
@@ -49,13 +53,25 @@ def connect_temporary() -> StoreFile:
     return _connect("", Path(), 0)
 
 
-def check(db: sqlite3.Connection) -> None:
+def check(db: sqlite3.Connection, with_indexes: bool = False) -> None:
     """Writing to a damaged file may succeed, and spread the damage. A large one would take too long to check."""
     (size,) = db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()
-    if size <= _LARGEST_CHECKED and db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-        raise sqlite3.DatabaseError("database disk image is malformed")
+    pragma = "integrity_check" if with_indexes else "quick_check"
+    with decoding():
+        if size <= _LARGEST_CHECKED and db.execute(f"PRAGMA {pragma}(1)").fetchone() != ("ok",):
+            raise sqlite3.DatabaseError(_DAMAGED)
 
 
+@contextmanager
+def decoding() -> Iterator[None]:
+    """Around what reads a stored value. SQLite keeps no checksums, so only that finds a damaged one."""
+    try:
+        yield
+    except (*MALFORMED, zlib.error) as error:
+        raise sqlite3.DatabaseError(_DAMAGED) from error
+
+
+@decoding()  # SQLite's own message may quote a damaged schema.
 def _connect(name: Path | str, folder: Path, patience: float) -> StoreFile:
     db = sqlite3.connect(name, timeout=1, isolation_level=None, check_same_thread=False, factory=StoreFile)
     db.folder = folder
@@ -78,6 +94,8 @@ def transaction(db: sqlite3.Connection, write: bool, patience: float) -> Iterato
 
 
 def explain(error: sqlite3.Error, folder: Path) -> LineageError:
+    if _SIGNS_OF_DAMAGE.match(str(error)):  # Their messages may quote a whole record.
+        error = sqlite3.DatabaseError(_DAMAGED)
     if isinstance(error, sqlite3.OperationalError):
         hint = "Check its permissions and the free disk space, or name another folder in KUBECTL_LINEAGE_STORE."
     else:

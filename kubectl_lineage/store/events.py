@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from kubectl_lineage.model.events import Event, EventKind
 from kubectl_lineage.model.files import to_blob
+from kubectl_lineage.store.database import decoding
 
 
 class Events:
@@ -45,6 +46,7 @@ class Events:
     def get(self, event_id: str) -> Event:
         return self._select("id = ?", event_id)[0]
 
+    @decoding()
     def _select(self, where: str, *values: object) -> list[Event]:
         rows = self._db.execute(f"SELECT record FROM events WHERE {where} ORDER BY at, id", values)
         return [Event(**json.loads(record)) for (record,) in rows]

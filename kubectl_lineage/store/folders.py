@@ -14,7 +14,7 @@ from kubectl_lineage.model.files import to_blob
 from kubectl_lineage.store.batches import ACTOR, place_of
 from kubectl_lineage.store.catalog import names_starting
 from kubectl_lineage.store.codec import plain
-from kubectl_lineage.store.database import StoreFile
+from kubectl_lineage.store.database import StoreFile, decoding
 
 ROLLED_UP = "it is part of a rollup"
 _EXACT = "FROM rollups WHERE position IS NOT NULL"
@@ -55,6 +55,7 @@ class Folder:
         return filter(other.holds, (one.file.uri + name for name in one.names)) if one.rollup.is_named else None
 
     @cached_property
+    @decoding()
     def names(self) -> frozenset[str]:
         from pod_shim.protocol.rollups import unpack_names
 
@@ -74,7 +75,8 @@ class FolderBatch(Batch):
         self.folders: list[Folder] = []
         query = f"SELECT record, endpoint, names {_EXACT} AND task = ? AND +written = ? ORDER BY position"
         for record, endpoint, names in db.fetch(query, (task, written)):
-            rollup = Rollup(**json.loads(record))
+            with decoding():
+                rollup = Rollup(**json.loads(record))
             path = f"{rollup.path}/" if rollup.path.startswith("/") else None
             file = FileUse(rollup.folder, path, None, rollup.size, unhashed=ROLLED_UP)
             file.used = rollup.last if written else rollup.first

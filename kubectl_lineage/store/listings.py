@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from kubectl_lineage.model import MAX_INTEGER, Endpoint, FileUse, Side
 from kubectl_lineage.model.files import from_blob, to_blob
 from kubectl_lineage.store.bulk import insert_columns
+from kubectl_lineage.store.database import decoding
 
 _USUAL_LISTING = 1024
 _LONGEST_LISTING = 4096
@@ -69,13 +70,22 @@ def file_use(version: Sequence[Any], place: Place, used: int | None) -> FileUse:
         from_blob(blob), path, digest and digest.hex(), size, modified, used, None, endpoint, etag, version_id
     )
     if details:
-        use.unhashed, use.checksums, ranges, use.byte_ranges_widened, use.ambiguous_writer, *more = json.loads(details)
-        use.byte_ranges = ranges and [(first, last) for first, last in ranges]
-        use.fetched = any(more)  # It is written only if it is true, so that release 0.1.0's versions stay the same.
+        use.unhashed, checksums, ranges, use.byte_ranges_widened, use.ambiguous_writer, use.fetched = _parsed(details)
+        use.checksums, use.byte_ranges = checksums and dict(checksums), ranges and list(ranges)
     return use
 
 
+@lru_cache(maxsize=256)  # Most are a reason for having no hash, of which there are few.
+@decoding()
+def _parsed(details: str) -> tuple[Any, ...]:
+    unhashed, checksums, ranges, is_widened, is_ambiguous, *more = json.loads(details)
+    is_fetched = any(more)  # It is written only if it is true, so that release 0.1.0's versions stay the same.
+    ranges = ranges and [(first, last) for first, last in ranges]
+    return unhashed, checksums, ranges, is_widened, is_ambiguous, is_fetched
+
+
 @lru_cache(maxsize=256)
+@decoding()
 def unpack_times(times: bytes) -> Sequence[int]:
     return array("q", zlib.decompress(times))
 

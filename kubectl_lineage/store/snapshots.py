@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from hashlib import sha256
 
 from kubectl_lineage.model.files import from_blob, to_blob
+from kubectl_lineage.store.database import decoding
 
 _OF_RUN = "FROM runs JOIN snapshots ON run = runs.key JOIN texts ON texts.key = text WHERE id = ?"
 
@@ -28,11 +29,16 @@ class Snapshots:
 
     def get(self, run_id: str, file_hash: str | None) -> str | None:
         row = self._db.execute(f"SELECT packed {_OF_RUN} AND sha256 = ?", (run_id, file_hash)).fetchone()
-        return from_blob(zlib.decompress(row[0])) if row else None
+        return _text(row[0]) if row else None
 
     def of_run(self, run_id: str) -> Iterator[tuple[str, str]]:
         rows = self._db.execute(f"SELECT sha256, packed {_OF_RUN}", [run_id])
-        return ((file_hash, from_blob(zlib.decompress(packed))) for file_hash, packed in rows)
+        return ((file_hash, _text(packed)) for file_hash, packed in rows)
 
     def drop_unused(self) -> None:
         self._db.execute("DELETE FROM texts WHERE key NOT IN (SELECT text FROM snapshots)")
+
+
+@decoding()
+def _text(packed: bytes) -> str:
+    return from_blob(zlib.decompress(packed))

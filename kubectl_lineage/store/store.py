@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from kubectl_lineage.errors import LineageError
+from kubectl_lineage.errors import MALFORMED, LineageError
 from kubectl_lineage.model import SIDES, FileUse, Gap, Run, Side, Task
 from kubectl_lineage.model.batches import Batch
 from kubectl_lineage.model.summaries import Overview
@@ -21,7 +21,7 @@ from kubectl_lineage.store import database, listings, saving
 from kubectl_lineage.store.catalog import Catalog
 from kubectl_lineage.store.codec import run_from, task_from
 from kubectl_lineage.store.copies import Copies, ListingUse, RunCopy, SeenIn, Version
-from kubectl_lineage.store.database import StoreFile
+from kubectl_lineage.store.database import StoreFile, decoding
 from kubectl_lineage.store.events import Events
 from kubectl_lineage.store.exchanges import Exchanges
 from kubectl_lineage.store.index import FileIndex
@@ -82,7 +82,11 @@ class Store:
     @contextmanager
     def faults_explained(self) -> Iterator[None]:
         try:
-            yield
+            try:
+                yield
+            except MALFORMED:  # A damaged index breaks what any code relies on.
+                database.check(self._db, with_indexes=True)
+                raise
         except sqlite3.Error as error:
             raise database.explain(error, self.folder) from error
 
@@ -100,11 +104,12 @@ class Store:
         """Of the Ray tasks, only the `children` with these IDs are loaded, if any are given."""
         with self.transaction(write=False):
             key = self._key(run_id)
-            run = run_from(self._detail(key, "record"))
+            run = self._header(key)
             query = """SELECT record FROM tasks WHERE run = ?
                 AND (parent IS NULL OR ? OR id IN (SELECT value FROM json_each(?))) ORDER BY position"""
             records = self._db.execute(query, (key, children is None, json.dumps(list(children or ()))))
-            run.tasks = [task_from(json.loads(record), run.cluster) for (record,) in records]
+            with decoding():
+                run.tasks = [task_from(json.loads(record), run.cluster) for (record,) in records]
             if not self.is_redacted(run_id):
                 run = redacted_run(run)
             if files:
@@ -115,7 +120,7 @@ class Store:
 
     def gaps(self, run_id: str) -> list[Gap]:
         with self.transaction(write=False):
-            gaps = run_from(self._detail(self._key(run_id), "record")).gaps
+            gaps = self._header(self._key(run_id)).gaps
             return gaps if self.is_redacted(run_id) else redacted_gaps(gaps)
 
     def is_redacted(self, run_id: str) -> bool:
@@ -141,6 +146,7 @@ class Store:
 
         return files_of
 
+    @decoding()
     def overview(self, run_id: str) -> Overview:
         return overview_from(self._detail(self._key(run_id), "overview"))
 
@@ -237,5 +243,10 @@ class Store:
             return int(row[0])
         raise LineageError(f'run "{run_id}" not found', 'List the runs with "kubectl lineage runs".')
 
+    @decoding()
+    def _header(self, key: int) -> Run:
+        return run_from(self._detail(key, "record"))
+
+    @decoding()
     def _detail(self, key: int, column: str) -> Any:
         return json.loads(self._db.execute(f"SELECT {column} FROM run_details WHERE run = ?", [key]).fetchone()[0])

@@ -14,10 +14,11 @@ from itertools import accumulate
 from operator import index, sub
 from typing import Any
 
+from kubectl_lineage.errors import MALFORMED
 from kubectl_lineage.model import MAX_INTEGER, Rollup, Run, Side
 from kubectl_lineage.model.events import Event
 from kubectl_lineage.model.files import from_blob, to_blob
-from kubectl_lineage.model.shapes import MALFORMED, require
+from kubectl_lineage.model.shapes import require
 from kubectl_lineage.store.codec import endpoint_from, plain, run_from, task_from
 from kubectl_lineage.store.copies import ListingUse, RunCopy, SeenIn, Version, listing_digest
 from kubectl_lineage.sync.remote import Unreadable

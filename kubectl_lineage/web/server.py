@@ -18,8 +18,8 @@ import bottle
 from bottle import HTTPResponse, request
 
 from kubectl_lineage.api.browsing import Browser
-from kubectl_lineage.errors import LineageError
-from kubectl_lineage.model.shapes import MALFORMED, require
+from kubectl_lineage.errors import MALFORMED, LineageError
+from kubectl_lineage.model.shapes import require
 from kubectl_lineage.web.page import html_page
 from pod_shim.redaction import mask_text
 

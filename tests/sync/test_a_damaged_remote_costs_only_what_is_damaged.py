@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import random
@@ -10,6 +11,7 @@ from kubectl_lineage import open_store
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.model.events import Event
 from kubectl_lineage.store import Store, schema
+from kubectl_lineage.subscriptions import Subscription, Subscriptions
 from kubectl_lineage.sync.names import RunName, digest_of, event_name
 from tests.support.records import end, frames, ingest, read, run, start, task, use
 from tests.support.syncing import new_store, runs_in, sync_with
@@ -75,6 +77,23 @@ def test_an_event_with_any_odd_value_is_skipped_or_leaves_a_store_that_answers(t
         assert [use.path for use in store.load_run(record.id).tasks[0].inputs] == ["/data/a"], data
         repr(answers.tags())
     assert outcomes == {True, False}
+
+
+def test_a_chosen_remote_with_any_odd_value_is_refused_or_can_be_used(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    subscriptions, chosen = Subscriptions("store"), Subscription("/team", flags=["--as=me"], since="90d")
+    subscriptions.add(chosen)
+    assert subscriptions.all() == [chosen]
+    (path,) = tmp_path.rglob("*.json")
+    version, fields = json.loads(path.read_bytes())
+    for name, value in itertools.product(fields, ODD):
+        path.write_text(json.dumps([version, fields | {name: value}]))
+        try:
+            (read_back,) = subscriptions.all()
+        except LineageError as error:
+            assert "Delete it" in error.hint
+        else:
+            assert isinstance(read_back.address, str) and isinstance(read_back.sends, bool) and read_back.key
 
 
 def test_the_marker_may_be_saved_by_an_editor_but_must_give_a_known_version(remote):

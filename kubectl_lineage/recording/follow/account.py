@@ -13,10 +13,11 @@ from typing import Any
 
 from nacl.public import PrivateKey, PublicKey, SealedBox
 
+from kubectl_lineage.errors import MALFORMED
 from kubectl_lineage.keys import unseal
 from kubectl_lineage.kinds import find_kind
 from kubectl_lineage.model import Cluster, Endpoint, Gap, Origin, Run, Task
-from kubectl_lineage.model.shapes import MALFORMED, require
+from kubectl_lineage.model.shapes import require
 from kubectl_lineage.recording.follow.gaps import is_drained, pod_gaps, pods_seen
 from kubectl_lineage.recording.follow.tracker import Receiver, TrackedAttempt, TrackedPod
 from kubectl_lineage.recording.namespace.origins import open_origin
