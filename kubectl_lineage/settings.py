@@ -62,10 +62,12 @@ _endpoint = _matching(r"https?://[^\s/@?#$]+(/[^\s?#$]*)?", "a URL without crede
 
 
 def _mapping(text: str) -> tuple[str, str]:
+    from pod_shim.redaction import without_credentials
+
     match = re.fullmatch(r"(/.*?|[a-z0-9]+://.+?)=([a-z0-9]+://.+)", text)
     if not match:
         raise ValueError("expected PATH=URI, such as /data=s3://bucket/prefix")
-    return match[1].rstrip("/"), match[2].rstrip("/")
+    return without_credentials(match[1]).rstrip("/"), without_credentials(match[2]).rstrip("/")
 
 
 def _role(text: str) -> tuple[str, Role]:

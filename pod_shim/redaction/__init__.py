@@ -11,7 +11,7 @@ from pod_shim.redaction.files import (
     looks_like_credentials,
     secret_paths,
 )
-from pod_shim.redaction.names import mask_name, tagged_mask, visible_parts
+from pod_shim.redaction.names import mask_name, tagged_mask, visible_parts, without_credentials
 from pod_shim.redaction.suspicion import is_secret, names_a_secret
 from pod_shim.redaction.text import MASK, mask_arguments, mask_fields, mask_spans, mask_text, secret_spans
 from pod_shim.redaction.variables import Secrets, SecretSources
@@ -35,4 +35,5 @@ __all__ = [
     "secret_spans",
     "tagged_mask",
     "visible_parts",
+    "without_credentials",
 ]

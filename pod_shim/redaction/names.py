@@ -9,6 +9,7 @@ from typing import Iterator, Sequence
 from pod_shim.redaction.harmless import has_long_run
 from pod_shim.redaction.text import (
     MASK,
+    mask_spans,
     merged,
     named_values,
     query_values,
@@ -37,6 +38,11 @@ def mask_name(name: str, copies: Sequence[str] = ()) -> str:
     return "".join([*pieces, name[done:]])
 
 
+def without_credentials(uri: str) -> str:
+    """For a name that the user gives, which must stay the same from run to run and so can have no tag."""
+    return mask_spans(uri, [*url_credentials(uri), *query_values(uri)]).replace(f"://{MASK}@", "://")
+
+
 def may_need_masking(name: str) -> bool:
     """Quick enough for each of a million files."""
     return "=" in name or "@" in name or has_long_run(name)
@@ -54,7 +60,9 @@ def visible_parts(text: str) -> list[str]:
 
 
 def _named_in_segments(name: str) -> Iterator[tuple[int, int]]:
-    for segment in re.finditer(r"[^/]+", name) if "=" in name else ():
+    if "=" not in name:
+        return
+    for segment in re.finditer(r"[^/]+", name):
         for start, end in named_values(segment[0]):
             if not re.match(_SMALL_NUMBER, segment[0][start:end]):
                 yield segment.start() + start, segment.start() + end

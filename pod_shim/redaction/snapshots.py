@@ -287,7 +287,7 @@ def _placed(text: str, names: Collection[str]) -> Iterator[Span]:
         is_quoted = before.endswith(("'", '"'))
         value = text[start:end]
         if not is_quoted and not before.endswith("-----"):
-            start += len(re.sub(r"^((?:[&!]\S* +){0,2})[\s\S]*", r"\1", value))
+            start += len(value) - len(re.sub(r"^(?:[&!]\S* +){1,2}", "", value))  # Past a YAML anchor and tag.
             value = text[start:end].partition(" #")[0].rstrip()
         name = "".join(re.findall(r"(?<![\w-])([\w-]+)\W*$", before))
         is_code = not is_quoted and re.split(r"[.,;()\[`]", value)[0] in names and (start, end) not in in_addresses

@@ -72,7 +72,8 @@ def suspicion(name: str) -> str:
 
 
 def may_name_a_secret(text: str) -> bool:
-    return any(map(text.lower().replace("path", " ").__contains__, _STEMS.split()))
+    lowered = text.lower().replace("path", " ")  # Which has "pat" in it.
+    return any(stem in lowered for stem in _STEMS.split())
 
 
 def hides_nothing(value: str) -> bool:

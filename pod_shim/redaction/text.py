@@ -35,6 +35,8 @@ _PLACES = [
     *_URL_CREDENTIALS,
     # Connection strings with no scheme, as Go's drivers and Oracle's take them.
     (["@"], r"(?<![^\s='\"])(?!mailto:)[\w.-]{1,64}:(?!//)([^\s'\"@]{1,200})@(?!sha256:)\w"),
+    (["%40"], r"(?i)%3A%2F%2F((?:[\w.~-]|%(?!2F|40)\w\w){1,256})%40"),  # A URL within a URL.
+    (["jsessionid"], r"(?i);jsessionid=([^\s/?'\"]+)"),
     (["jdbc:oracle", "sqlplus"], r"(?:jdbc:oracle:\w{1,8}:|\bsqlplus +)[\w$#]{1,64}/([^\s'\"@]{1,200})@"),
     (
         ["authorization"],
@@ -42,9 +44,11 @@ _PLACES = [
     ),
     (["bearer"], r"\bBearer +([\w.~+/=-]{8,})"),
     (["cookie"], r"(?i)[\"'](?:set-)?cookie: *([^\n'\"]+)"),
-    (["hooks"], r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]+)"),
+    (["hooks"], r"(?:hooks\.\w{1,20}\.com/(?:services|hooks)|discord(?:app)?\.com/api/webhooks)/([\w/-]+)"),
     (["-u", "-proxy-user"], r"(?<!\S)(?:-u|--user|--proxy-user)[ =][\"']?(?!\d+:)[^\s:'\"]+:(?!//)([^\s'\"]+)"),
     (["curl"], r"\bcurl (?:[^\n;&|]{0,200}? )?-u[\"']?[^\s:'\"]+:([^\s'\"]+)"),
+    (["curl"], r"\bcurl (?:[^\n;&|]{0,200}? )?-b +[\"']?[\w.-]{1,64}=([^\s'\"]+)"),
+    (["zip", "7z"], r"\b(?:(?:un)?zip (?:[^\n;&|]{0,200}? )?-P +|7z[ar]? (?:[^\n;&|]{0,200}? )?-p)[\"']?([^\s'\"]+)"),
     (["wandb"], r"\bwandb +login +(?:--\S{1,200} +){0,4}[\"']?(\w[\w-]{19,})"),
     (["login", "sshpass", "mysql"], r"\b(?:login|sshpass|mysql\w{0,5}) (?:[^\n;&|]{0,200}? )?-p ?[\"']?([^\s'\"]+)"),
     (["redis-cli"], r"\bredis-cli (?:[^\n;&|]{0,200}? )?-a +[\"']?([^\s'\"]+)"),
@@ -74,6 +78,8 @@ _VALUE = (
 _VALUE_IN_QUERY = r"([^\s&#'\"]*)"
 _REST_OF_LINE = r"([^\r\n]*)"
 _QUERY_FIELD = r"[?&]([\w.%-]{1,100})=([^\s&#'\"]+)"
+_BARE_QUERY = r"\?([\w.~-]{16,})(?![^\s&#'\"])"
+_LONG_WORD_AFTER_ANOTHER = r"(?<![\w.-])([\w.-]{1,100})[ />](?=(\w[\w+=.-]{15,}))"
 _WEB_PATH = r"https?://[^\s/'\"]*(/[^\s'\"?]*)"
 _ASSIGNMENT = r"(?<![\w.-])([A-Z][A-Z\d_]+)=[\"']?([\w+=-][\w+/=.:-]*)"
 
@@ -82,7 +88,7 @@ def secret_spans(text: str) -> list[tuple[int, int]]:
     spans = [*shaped_values(text), *_placed_values(text), *named_values(text), *query_values(text)]
     if "-----BEGIN" in text:
         spans += [match.span(1) for match in re.finditer(_PRIVATE_KEY, text)]
-    return [*spans, *_keys_in_web_addresses(text), *_random_variables(text)]
+    return [*spans, *_keys_in_web_addresses(text), *_random_variables(text), *_introduced_keys(text)]
 
 
 def shaped_values(text: str) -> list[tuple[int, int]]:
@@ -95,16 +101,30 @@ def url_credentials(text: str) -> Iterator[tuple[int, int]]:
 
 def query_values(text: str) -> Iterator[tuple[int, int]]:
     """Services put keys in a query under any name, such as `code`."""
-    for field in re.finditer(_QUERY_FIELD, text) if "?" in text else ():
+    if "?" not in text:
+        return
+    for field in re.finditer(_QUERY_FIELD, text):
         name, value = field.groups()
         is_key = name in ("key", "code") and not hides_nothing(value)
         if is_key or is_secret(name, value) or looks_random(value):
             yield field.span(2)
+    yield from (query.span(1) for query in re.finditer(_BARE_QUERY, text) if looks_random(query[1]))
+
+
+def _introduced_keys(text: str) -> Iterator[tuple[int, int]]:
+    """Any random word after one that names a secret: /token/KEY, `config set password KEY`, <secret>KEY."""
+    if not (has_long_run(text) and may_name_a_secret(text)):
+        return
+    for pair in re.finditer(_LONG_WORD_AFTER_ANOTHER, text):
+        if (suspicion(pair[1]) == CERTAIN or pair[1] in ("webhook", "webhooks")) and looks_random(pair[2]):
+            yield pair.span(2)
 
 
 def _keys_in_web_addresses(text: str) -> Iterator[tuple[int, int]]:
     """A revision or a digest is in one case, and stays."""
-    for address in re.finditer(_WEB_PATH, text) if "://" in text and has_long_run(text) else ():
+    if "://" not in text or not has_long_run(text):
+        return
+    for address in re.finditer(_WEB_PATH, text):
         for run in re.finditer(r"[A-Za-z\d]{14,}", address[1]):
             if run[0] not in (run[0].lower(), run[0].upper()) and looks_random(run[0]):
                 yield address.start(1) + run.start(), address.start(1) + run.end()
@@ -112,7 +132,9 @@ def _keys_in_web_addresses(text: str) -> Iterator[tuple[int, int]]:
 
 def _random_variables(text: str) -> Iterator[tuple[int, int]]:
     """What a script sets is no more plainly harmless than what its container is given."""
-    for assignment in re.finditer(_ASSIGNMENT, text) if "=" in text and not text.islower() else ():
+    if "=" not in text or text.islower():
+        return
+    for assignment in re.finditer(_ASSIGNMENT, text):
         name, value = assignment.groups()
         if (ends_like_a_secret(name) and not hides_nothing(value)) or ("://" not in value and looks_random(value)):
             yield assignment.span(2)
@@ -121,14 +143,18 @@ def _random_variables(text: str) -> Iterator[tuple[int, int]]:
 def _placed_values(text: str, places: Sequence[tuple[list[str], str]] = _PLACES) -> Iterator[tuple[int, int]]:
     lowered = text.lower()
     for words, place in places:
-        for match in re.finditer(place, text) if any(map(lowered.__contains__, words)) else ():
+        if not any(word in lowered for word in words):
+            continue
+        for match in re.finditer(place, text):
             if not hides_nothing(match[1].partition(":")[2] or match[1]):
                 yield match.span(1)
 
 
 def named_values(text: str) -> Iterator[tuple[int, int]]:
+    if not _has_a_suspect_name(text):
+        return
     done = 0
-    for match in re.finditer(_NAMED, text) if may_name_a_secret(text) else ():
+    for match in re.finditer(_NAMED, text):
         name = match[match.lastgroup or 0]
         if match.start() < done or not suspicion(name) or name.lower().endswith("authorization"):
             continue
@@ -136,6 +162,11 @@ def named_values(text: str) -> Iterator[tuple[int, int]]:
         if is_secret(name, text[start:end]):
             done = end
             yield start, end
+
+
+def _has_a_suspect_name(text: str) -> bool:
+    """A training's log says "tokens/s" on every line, and has few different words."""
+    return may_name_a_secret(text) and any(map(suspicion, set(re.findall(r"[A-Za-z_.-][\w.-]*", text))))
 
 
 def _value_after(match: re.Match[str]) -> tuple[int, int]:
@@ -195,7 +226,8 @@ def mask_arguments(arguments: Sequence[str]) -> list[str]:
     # Some secrets are known only by the words before them, as in `docker login -p SECRET`.
     words = ["word" if re.search(r"\s", argument) else argument for argument in masked]
     line = " ".join(words)
-    in_place = mask_spans(line, [span for span in _placed_values(line) if " " not in line[span[0] : span[1]]])
+    spans = [*_placed_values(line), *_introduced_keys(line)]
+    in_place = mask_spans(line, [(start, end) for start, end in spans if " " not in line[start:end]])
     return [mine if word == after else after for mine, word, after in zip(masked, words, in_place.split(" "))]
 
 

@@ -62,16 +62,17 @@ class Secrets:
         values = {name: value.strip() for name, value in environment.items() if value.strip("* \n")}
         secret = {value for name, value in values.items() if self._is_secret(name, value)}
         withheld = {value for name, value in values.items() if value not in secret and _may_be_a_key(name, value)}
-        self._copies = _longest_first({value for value in secret | withheld if len(value) >= _SHORTEST_COPY})
+        copied = _longest_first({value for value in secret | withheld if len(value) >= _SHORTEST_COPY})
+        self._copies = _in_every_spelling(copied)
         self._copies_in_command = _longest_first({values[name] for name in sources.in_command if name in values})
         # A folder may be named like a weak password, or by a run's random ID, and names are what links runs.
-        not_paths = (value for value in self._copies if value in secret and not re.match(_PATH_OR_URL, value))
+        not_paths = (value for value in copied if value in secret and not re.match(_PATH_OR_URL, value))
         named = {
             value for name, value in values.items() if name in sources.variables or is_secret_variable(name, value)
         }
-        self._copies_in_names = [
-            value for value in not_paths if looks_random(value) or (value in named and not is_all_words(value))
-        ]
+        self._copies_in_names = _in_every_spelling(
+            [value for value in not_paths if looks_random(value) or (value in named and not is_all_words(value))]
+        )
 
     def variables(self, environment: Mapping[str, str]) -> dict[str, str]:
         return {name: self.variable(name, value) for name, value in environment.items()}
@@ -143,6 +144,25 @@ def _is_number_or_address(value: str) -> bool:
 def _longest_first(values: set[str]) -> list[str]:
     likeliest = sorted(sorted(values), key=_is_number_or_address)
     return sorted(likeliest[:_MOST_COPIES], key=len, reverse=True)
+
+
+def _in_every_spelling(values: list[str]) -> list[str]:
+    """As they are, and as a URL or a quoted string holds them. The longest comes first."""
+    spellings = set(values)
+    for value in values:
+        in_url = re.sub(r"[^A-Za-z0-9_.~-]", _percent_encoded, value)
+        spellings |= {
+            in_url,
+            in_url.replace("%2F", "/"),
+            in_url.replace("%20", "+"),
+            re.sub(r'["\\]', r"\\\g<0>", value),
+        }
+    return sorted(sorted(spellings), key=len, reverse=True)
+
+
+def _percent_encoded(character: re.Match[str]) -> str:
+    """Importing urllib would delay every container's start."""
+    return "".join(f"%{byte:02X}" for byte in character[0].encode(errors="replace"))
 
 
 def _without(values: Sequence[str], text: str) -> str:
