@@ -3,7 +3,10 @@
 Pods are deleted, trainings and recorders are killed, logs are flooded, and the client and the collector are killed.
 Some Jobs have a liveness probe, a deadline or resource limits, and go right up to them. The seed decides all but
 the timing. Each record that any client stores is judged by chaos_oracle.py.
-Exits with 1 after a changed result, a second execution, a wrong hash, or a partial record shown as complete.
+The trainings also fetch by HTTP, other runs reuse hashes of files that change (chaos_reuse.py), and the stores are
+synced by commands that are killed (chaos_sync.py).
+Exits with 1 after a changed result, a second execution, a wrong hash, a partial record shown as complete, or stores
+that answer differently once they are synced.
 """
 
 import contextlib
@@ -18,11 +21,14 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import chaos_training
-from benchmarks.chaos_oracle import diaries_in, harm_done, lies_in
+from benchmarks import chaos_round, chaos_server, chaos_training
+from benchmarks.chaos_oracle import Outcome, diaries_in, harm_done, lies_in
+from benchmarks.chaos_reuse import InPods, Locally, reuse_hashes
+from benchmarks.chaos_server import PORT
+from benchmarks.chaos_sync import Syncs
 from kubectl_lineage.views.text import table
 from tests.support import chart
 from tests.support.cluster import Cluster, eventually, job
@@ -32,8 +38,9 @@ JOBS_AT_ONCE = 5
 DELETIONS = {"pod deleted": ["--grace-period=3"], "pod killed": ["--grace-period=0", "--force"]}
 FAULTS = {None: 12, "crash": 3, "recorder killed": 2, "log flood": 1, "pod deleted": 2, "pod killed": 2}
 CLIENTS = {"follows": 2, "is killed": 4, "attaches at the end": 2, "attaches after deletion": 1}
-PRESSURES = {"": 6, "probe": 2, "deadline": 1, "limits": 2, "many saves": 2}
+PRESSURES = {"": 6, "probe": 2, "deadline": 1, "limits": 2, "many saves": 2, "libraries": 2}
 DEADLINE = 90
+MACHINES = ("submitter", "colleague", "newcomer", "laptop")
 
 
 @dataclass
@@ -49,12 +56,6 @@ class Plan:
     @property
     def tasks(self):
         return sum(2 if fault in ("crash", *DELETIONS) else 1 for fault, _, _ in self.faults)
-
-
-@dataclass
-class Outcome:
-    counts: Counter = field(default_factory=Counter)
-    violations: list = field(default_factory=list)
 
 
 def plans_for(seed, tasks):
@@ -84,7 +85,7 @@ class Trial:
         self.plugin, self.elsewhere = plugin, elsewhere
         self.chance = random.Random(plan.seed)
         self.target = f"job/{plan.name}"
-        self.records, self.deleted_pods = [], set()
+        self.records, self.diaries, self.deleted_pods = [], [], set()
         self.is_over = threading.Event()
 
     def run(self):
@@ -107,11 +108,13 @@ class Trial:
         plan, pods = self.plan, len(self.plan.faults)
         uid = {"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}
         # The shell keeps the training from being PID 1, which could not kill itself.
-        script = f"python3 /data/train.py {plan.name} '{json.dumps(plan.faults)}' '{plan.pressure}'; exit $?"
+        script = (
+            f"python3 -Bm benchmarks.chaos_training {plan.name} '{json.dumps(plan.faults)}' '{plan.pressure}'; exit $?"
+        )
         shell = ["sh", "-c", script if any(fault == "crash" for fault, _, _ in plan.faults) else f"exec {script}"]
         spec = {"completionMode": "Indexed", "completions": pods, "parallelism": pods, "backoffLimit": 20}
         pod = {"restartPolicy": plan.restart_policy}
-        container = {"env": [uid]}
+        container = {"env": [uid], "workingDir": "/data"}
         if plan.pressure == "probe":
             is_training = {"command": ["sh", "-c", "[ ! -e /tmp/ended ]"]}
             container["livenessProbe"] = {"exec": is_training, "periodSeconds": 4, "timeoutSeconds": 60}
@@ -120,7 +123,8 @@ class Trial:
         if plan.pressure in ("deadline", "limits"):
             limits = {"cpu": "300m", "memory": f"{chaos_training.MEMORY_LIMIT}Mi"}
             container["resources"] = {"limits": limits, "requests": {"cpu": "50m"}}
-        return job(plan.name, shell, claims=["data"], container=container, pod=pod, **spec)
+        packages = plan.pressure == "libraries"
+        return job(plan.name, shell, claims=["data"], packages=packages, container=container, pod=pod, **spec)
 
     def _submit_and_record(self):
         manifest = self.plugin.cwd / f"{self.plan.name}.json"
@@ -172,7 +176,7 @@ class Trial:
 
     def _judge(self):
         plan, on_node = self.plan, self.namespace.on_node
-        diaries = diaries_in(on_node("sh", "-c", f"cat {self.volume}/diary/{plan.name}.*"))
+        self.diaries = diaries = diaries_in(on_node("sh", "-c", f"cat {self.volume}/diary/{plan.name}.*"))
         listed = on_node("sh", "-c", f"cd {self.volume}/{plan.name} && grep -H . */model; true").splitlines()
         models = {int(line.partition("/")[0]): line.partition(":")[2] for line in listed}
         violations = list(harm_done(plan.name, len(plan.faults), diaries, models, self.deleted_pods))
@@ -185,12 +189,9 @@ class Trial:
             counts.update({f"gap: {gap['reason']}" for gap in record["gaps"]})
             uses = (use for task in record["tasks"] for side in ("inputs", "outputs") for use in task[side])
             counts["hashes checked"] += sum(bool(use["sha256"]) for use in uses)
-        if violations:
-            evidence = {"plan": vars(plan), "records": self.records, "diaries": [diary.events for diary in diaries]}
-            with tempfile.NamedTemporaryFile("w", prefix=f"chaos-{plan.name}-", suffix=".json", delete=False) as file:
-                json.dump(evidence, file, indent=1)
-            violations = [f"{plan.name}: {violation} (see {file.name})" for violation in violations]
-        return Outcome(counts, violations)
+        counts.update(f"http: {event['delivery']}" for diary in diaries for event in diary.all("fetching"))
+        evidence = {"plan": vars(plan), "records": self.records, "diaries": [diary.events for diary in diaries]}
+        return Outcome.judged(plan.name, counts, violations, evidence)
 
 
 def kill_collectors(release, chance, stop):
@@ -202,45 +203,75 @@ def kill_collectors(release, chance, stop):
     return kills
 
 
-def run_chaos(cluster, folder, seed, plans, report=lambda outcome: None):
-    """The collector has a volume when the seed is odd, and otherwise forgets all at each kill."""
-    total = Outcome()
-    with chart.release(cluster, folder) as release, ThreadPoolExecutor(JOBS_AT_ONCE + 1) as pool:
-        namespace = release.unlabelled
-        files = {**chaos_training.INPUTS, "train.py": Path(chaos_training.__file__).read_text(), "diary/.keep": ""}
-        volume = pool.submit(namespace.claim, "data", files)
-        release.home.claim("frames")
-        persistence = {"enabled": True, "existingClaim": "frames"} if seed % 2 else {"enabled": False}
-        release.install(webhook={"enabled": False}, collector={"persistence": persistence})
-        environment = {"KUBECONFIG": namespace.kubeconfig, "PATH": namespace.path}
-        machines = [Plugin(folder / name, environment) for name in ("submitter", "colleague")]
-        stop = threading.Event()
-        kills = pool.submit(kill_collectors, release, random.Random(seed), stop)
+def install(release, has_volume, **values):
+    """Without a volume, the collector forgets all at each kill."""
+    release.home.claim("frames")
+    persistence = {"enabled": True, "existingClaim": "frames"} if has_volume else {"enabled": False}
+    release.install(collector={"persistence": persistence}, **values)
 
-        def attempt(plan):
-            try:
-                outcome = Trial(plan, namespace, volume.result(), *machines).run()
-            except (AssertionError, subprocess.SubprocessError) as error:
-                outcome = Outcome(violations=[f"{plan.name}: a command failed: {str(error)[-2000:]}"])
-            report(outcome)
-            return outcome
 
+def prepare(namespace):
+    """Makes the volume, and starts the server. Returns the volume's folder on the node."""
+    programs = [Path(module.__file__) for module in (chaos_training, chaos_round, chaos_server)]
+    files = {f"benchmarks/{program.name}": program.read_text() for program in programs}
+    volume = namespace.claim("data", {**chaos_training.INPUTS, **files, "diary/.keep": ""})
+    command = ["python3", "-Bm", "benchmarks.chaos_server", "/data/shards"]
+    container = {"workingDir": "/data", "readinessProbe": {"tcpSocket": {"port": PORT}, "periodSeconds": 1}}
+    namespace.apply(
+        job("server", command, claims=["data"], container=container, pod={"terminationGracePeriodSeconds": 0})
+    )
+    service = {"selector": {"job-name": "server"}, "ports": [{"port": PORT}]}
+    namespace.apply({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "server"}, "spec": service})
+    proxy = f"/api/v1/namespaces/{namespace.name}/services/server:{PORT}/proxy/whole/rows.bin"
+    eventually(lambda: namespace.kubectl("get", "--raw", proxy, check=False))
+    return volume
+
+
+def run_chaos(release, folder, seed, plans, rounds, sync_kills, report=lambda outcome: None):
+    """`rounds` is the number of runs that reuse hashes, in pods and again locally."""
+    namespace = release.unlabelled
+    volume = prepare(namespace)
+    environment = {"KUBECONFIG": namespace.kubeconfig, "PATH": namespace.path}
+    *machines, newcomer, laptop = (Plugin(folder / name, environment) for name in MACHINES)
+    syncs, stop, diaries = Syncs(namespace, folder / "remote", random.Random(seed)), threading.Event(), {}
+
+    def attempt(name, work, *arguments):
         try:
-            for outcome in pool.map(attempt, plans):
-                total.counts += outcome.counts
-                total.violations += outcome.violations
+            outcome = work(*arguments)
+        except (AssertionError, subprocess.SubprocessError) as error:
+            outcome = Outcome(violations=[f"{name}: a command failed: {str(error)[-2000:]}"])
+        report(outcome)
+        return outcome
+
+    def train(plan):
+        trial = Trial(plan, namespace, volume, *machines)
+        outcome = attempt(plan.name, trial.run)
+        diaries[plan.name] = trial.diaries
+        return outcome
+
+    with ThreadPoolExecutor() as beside, ThreadPoolExecutor(JOBS_AT_ONCE) as pool:
+        places = InPods(namespace, volume, machines[0]), Locally(laptop)
+        reuses = [beside.submit(attempt, "reuse", reuse_hashes, each, rounds, random.Random(seed)) for each in places]
+        kills = beside.submit(kill_collectors, release, random.Random(seed), stop)
+        syncing = beside.submit(syncs.keep_killing, machines, stop)
+        try:
+            total = sum([*pool.map(train, plans), *(reuse.result() for reuse in reuses)], Outcome())
         finally:
             stop.set()
-        total.counts["collector killed"] = kills.result()
-    return total
+    syncing.result()
+    total.counts["collector killed"] = kills.result()
+    release.await_ready()
+    return total + attempt("sync", syncs.settle, machines, newcomer, diaries, sync_kills)
 
 
 def main(seed=1, tasks=200):
     def report(outcome):
         print("\n".join(outcome.violations) or ".", end="\n" * bool(outcome.violations), file=sys.stderr, flush=True)
 
-    with tempfile.TemporaryDirectory() as folder:
-        total = run_chaos(Cluster(), Path(folder), seed, plans_for(seed, tasks), report)
+    scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)  # An automatic sync may still be writing.
+    with scratch as folder, chart.release(Cluster(), Path(folder)) as release:
+        install(release, has_volume=seed % 2, webhook={"enabled": False})
+        total = run_chaos(release, Path(folder), seed, plans_for(seed, tasks), max(tasks // 8, 2), 5, report)
     rows = [[name, str(number)] for name, number in sorted(total.counts.items())]
     print("", *table(["WHAT", "COUNT"], [*rows, ["violations", str(len(total.violations))]]), sep="\n")
     return bool(total.violations)

@@ -1,7 +1,7 @@
 import copy
 
 from benchmarks.chaos import Plan, run_chaos
-from benchmarks.chaos_oracle import Diary, harm_done, lies_in
+from benchmarks.chaos_oracle import Diary, differences, harm_done, lies_in, stale_hashes
 from benchmarks.chaos_training import digest
 
 # One of each fault and client. The log flood is left to the full run, since rotation takes over ten seconds.
@@ -13,11 +13,12 @@ PLANS = [
 ]
 
 
-def test_results_hashes_and_completeness_survive_kills(cluster, tmp_path):
-    outcome = run_chaos(cluster, tmp_path, 1, PLANS)
+def test_results_hashes_and_completeness_survive_kills(release, tmp_path):
+    outcome = run_chaos(release, tmp_path, 1, PLANS, rounds=2, sync_kills=1)
     assert outcome.violations == []
     assert all(outcome.counts[f"fault: {fault}"] for plan in PLANS for fault, _, _ in plan.faults if fault)
     assert outcome.counts["hashes checked"] > 20 and outcome.counts["records not complete"]
+    assert outcome.counts["reuse: hashes reused"] and outcome.counts["sync: runs compared"] >= len(PLANS)
 
 
 def test_the_oracle_notices_each_kind_of_violation():
@@ -38,3 +39,17 @@ def test_the_oracle_notices_each_kind_of_violation():
     assert kinds(lies_in(wrong, [diary])) == {"wrong hash"}
     assert kinds(lies_in(true | {"tasks": []}, [diary])) == {"shown as complete"}
     assert kinds(harm_done("job", 1, [diary, diary], {0: "other"}, ())) == {"changed result", "second execution"}
+
+    fetched = {"urls": ["http://server/rows"], "sha256": digest("x")}
+    diary.events[1:1] = [{"event": "fetching", **fetched}, {"event": "fetched", **fetched}]
+    assert kinds(lies_in(true, [diary])) == {"shown as complete"}
+    for content, expected in (("x", set()), ("y", {"wrong hash"})):
+        task["inputs"] = [{"path": None, "uri": "http://server/rows", "sha256": digest(content)}]
+        assert kinds(lies_in(true, [diary])) == expected
+        task["inputs"] = [{"path": "/shard-0", "sha256": digest(content)}]
+        assert kinds(stale_hashes(true, [{"event": "read", "path": "/shard-0", "sha256": digest("x")}])) == expected
+
+    ours = {"run": {"show": true}}
+    assert kinds(differences({"a": ours, "b": ours}, {"run"})) == set()
+    assert kinds(differences({"a": ours, "b": {"run": {"show": wrong}}}, {"run"})) == {"different answers"}
+    assert kinds(differences({"a": ours, "b": ours}, {"run", "other"})) == {"lost run"}

@@ -1,7 +1,6 @@
 """Whatever a damaged file or a forged frame leaves in the store, every command answers or refuses in one message."""
 
 import contextlib
-import copy
 import gzip
 import io
 import json
@@ -13,7 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 from nacl.public import PrivateKey
 
@@ -25,10 +24,10 @@ from kubectl_lineage.keys import encode_key
 from kubectl_lineage.model import Gap, Origin
 from kubectl_lineage.store import Store
 from pod_shim.protocol.frames import pack_files, to_line
+from tests.chaos.damage import EXAMPLES, cut_and_patched, damaged
 from tests.support.cluster import job
 from tests.support.records import end, frames, ingest, log_of, moment, read, run, s3, start, task, wrote
 
-EXAMPLES = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "30")))
 KEY = PrivateKey(bytes(range(32)))
 ROWS = [
     ("r", "in", 1, b"/data/c", 1, 5, moment(1), bytes(32), "current", ""),
@@ -45,39 +44,6 @@ RECORDS = [
     {"t": "gap", "reason": "Why", "message": "because"},
     end(),
 ]
-ODD = [
-    None,
-    True,
-    -1,
-    0,
-    2**63 - 1,
-    1 - 2**63,
-    2**64,
-    1.5,
-    [],
-    {},
-    [[]],
-    [None],
-    {"a": None},
-    ["a", "b"],
-    [0, 2**63 - 1],
-]
-ODD += [
-    "",
-    "/",
-    "//",
-    "a:/",
-    "s3://",
-    "s3://[",
-    "/\udcff",
-    "\ud800",
-    "\0",
-    "/\x1b[2J",
-    "f" * 64,
-    "/a" * 3000,
-    "a b c",
-    "{",
-]
 QUESTIONS = [
     ["show", "-owide"],
     ["show", "-oyaml"],
@@ -91,35 +57,6 @@ QUESTIONS = [
     *(["export", f"-o{form}"] for form in ("openlineage", "in-toto", "cyclonedx", "model-card", "csv", "archive")),
     ["check", "--not-from=pvc://data/a", "--only-from=/data", "--allow-image=a", "--hashed-inputs"],
 ]
-
-
-def places(value, path=()):
-    yield path
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield from places(value[key], (*path, key))
-
-
-def damaged(document):
-    """The JSON document with a few of its values replaced."""
-    document = json.loads(json.dumps(document))
-
-    def replaced(changes):
-        result = copy.deepcopy(document)
-        for (*parents, key), value in sorted(changes, key=lambda change: -len(change[0])):
-            holder = result
-            for parent in parents:
-                holder = holder[parent]
-            holder[key] = copy.deepcopy(value)
-        return result
-
-    change = st.tuples(st.sampled_from(list(places(document))[1:]), st.sampled_from(ODD))
-    return st.lists(change, min_size=1, max_size=2).map(replaced)
-
-
-def cut_and_patched(data):
-    position = st.integers(0, len(data))
-    patches = st.tuples(position, st.integers(0, 8) | position, st.binary(max_size=4))
-    return patches.map(lambda patch: data[: patch[0]] + patch[2] + data[patch[0] + patch[1] :])
 
 
 def archive():
@@ -150,7 +87,7 @@ def ingest_and_ask(tmp_path_factory):
     variables = {name: str(folder / value) for name, value in (variables | {"XDG_CONFIG_HOME": "config"}).items()}
     earlier = run("earlier", [task("earlier")], label="earlier")
 
-    def check(content):
+    def check(content, is_good):
         shutil.rmtree(folder / "store", ignore_errors=True)
         (folder / "input").write_bytes(content)
         with mock.patch.dict(os.environ, variables):
@@ -159,11 +96,14 @@ def ingest_and_ask(tmp_path_factory):
             before = ingest(store, earlier, made)
             command("ingest", str(folder / "input"))
             command("runs", "-owide")
-            for row in [row for row in store.catalog.all() if row.id != earlier.id]:
-                for name, *flags in QUESTIONS:
-                    command(name, row.id, *flags)
+            added = [row.id for row in store.catalog.all() if row.id != earlier.id]
+            tasks = [task for run_id in added for task in store.load_run(run_id).tasks]
+            answers = [command(name, run_id, *flags) for run_id in added for name, *flags in QUESTIONS]
             assert store.load_run(earlier.id) == before
             store.close()
+        if is_good:
+            assert {"/data/a", "/data/b"} <= {use.path for task in tasks for use in task.inputs + task.outputs}
+            assert len(added) == 1 and not any(answer.startswith(b"error:") for answer in answers), answers
 
     return check
 
@@ -172,24 +112,31 @@ ABSENT = Path("/nonexistent")
 ARCHIVE = archive()
 LOG = log_of(frames(*RECORDS), KEY)
 COLUMNS, DIGESTS = pack_files(ROWS)
+FRAME = json.loads(json.dumps([["label", "pod", "main", 0, 0, "s"], 0, COLUMNS + RECORDS]))
+LINES = [json.loads(line) for line in ARCHIVE.splitlines()]
+FILES = [ARCHIVE, gzip.compress(ARCHIVE, mtime=0), LOG, gzip.compress(LOG, mtime=0)]
 
 
 @EXAMPLES
-@given(damaged([["label", "pod", "main", 0, 0, "s"], 0, COLUMNS + RECORDS]))
+@example(FRAME)
+@given(damaged(FRAME))
 def test_a_forged_frame_in_a_saved_log(ingest_and_ask, frame):
-    ingest_and_ask(log_of([zlib.compress(json.dumps(frame).encode()) + DIGESTS], KEY))
+    ingest_and_ask(log_of([zlib.compress(json.dumps(frame).encode()) + DIGESTS], KEY), is_good=frame is FRAME)
 
 
 @EXAMPLES
-@given(damaged([json.loads(line) for line in ARCHIVE.splitlines()]))
+@example(LINES)
+@given(damaged(LINES))
 def test_an_archive_with_odd_values(ingest_and_ask, lines):
-    ingest_and_ask(b"".join(json.dumps(line).encode() + b"\n" for line in lines))
+    ingest_and_ask(b"".join(json.dumps(line).encode() + b"\n" for line in lines), is_good=lines is LINES)
 
 
 @EXAMPLES
-@given(st.one_of(*map(cut_and_patched, [ARCHIVE, gzip.compress(ARCHIVE, mtime=0), LOG, gzip.compress(LOG, mtime=0)])))
+@example(FILES[1])
+@example(FILES[3])
+@given(st.one_of(*map(cut_and_patched, FILES)))
 def test_a_file_with_damaged_bytes(ingest_and_ask, content):
-    ingest_and_ask(content)
+    ingest_and_ask(content, is_good=content in FILES)
 
 
 NOISE = st.lists(
@@ -217,5 +164,7 @@ BULKY = {
 def test_bulky_records_keep_far_less_than_the_memory_budget(monkeypatch, kind):
     monkeypatch.setattr(staging, "MEMORY_BUDGET", 8 << 20)
     padding = {"t": "idle", "at": 1, "padding": random.Random(0).randbytes(1500).hex()}
-    flood = frames(start(), *([BULKY[kind](number), padding] for number in range(300)), end())
-    assert len(repr(ingest(Store.open(ABSENT, create=False), run(), flood))) < 3 << 20
+    flood = frames(start(), read("/data/a"), *([BULKY[kind](number), padding] for number in range(300)), end())
+    record = ingest(Store.open(ABSENT, create=False), run(), flood)
+    assert len(repr(record)) < 3 << 20
+    assert "/data/a" in [use.path for task in record.tasks for use in task.inputs]

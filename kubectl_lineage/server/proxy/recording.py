@@ -52,7 +52,8 @@ class Recording:
         """Call this every second or so. It speaks when a burst of requests begins and ends, and seldom in between."""
         with self._lock:
             active, self._active = self._active, False
-            if active == self._idle or (active and time.monotonic() - self._sent_at > _LONGEST_PACE):
+            was_active = not self._idle
+            if active != was_active or (active and time.monotonic() - self._sent_at > _LONGEST_PACE):
                 self._objects.flush()
                 self._sender.flush(None if active else {"t": "idle", "at": time.time_ns()})
                 self._idle, self._sent_at = not active, time.monotonic()

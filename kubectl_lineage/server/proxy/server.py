@@ -15,7 +15,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from kubectl_lineage.server.proxy import bodies
 from kubectl_lineage.server.proxy.transfers import Transfer
-from kubectl_lineage.server.proxy.upstream import TIMEOUT, Request, Upstream
+from kubectl_lineage.server.proxy.upstream import SIGNED_HEADERS, TIMEOUT, Request, Upstream
 from pod_shim.protocol import s3_notes
 
 _OF_ONE_HOP = {"connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "upgrade"}
@@ -60,18 +60,17 @@ class _Handler(BaseHTTPRequestHandler):
             self._fail(503, "ServiceUnavailable", f"the proxy got no credentials ({type(error).__name__})")
         except (OSError, HTTPException) as error:
             self._fail(502, "BadGateway", f"no answer from {self.server.upstream.url()} ({type(error).__name__})")
-        except (bodies.BrokenBody, ValueError) as error:
-            self._fail(400, "InvalidRequest", str(error) if isinstance(error, bodies.BrokenBody) else "bad request")
+        except bodies.BrokenBody as error:
+            self._fail(400, "InvalidRequest", str(error))
+        except ValueError:  # Its message may quote a header.
+            self._fail(400, "InvalidRequest", "bad request")
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = do_OPTIONS = _forward
 
     def _request(self) -> Request:
         if not self.path.startswith("/"):
             raise bodies.BrokenBody("this is an S3 endpoint, and forwards only to its own upstream")
-        headers = {
-            name.lower(): ",".join(self.headers.get_all(name, ())).encode("latin-1").decode("utf-8", "surrogateescape")
-            for name in self.headers
-        }
+        headers = {name.lower(): self._header(name) for name in self.headers}
         path, _, query = self.path.partition("?")
         bucket, _, key = unquote(path[1:].encode("latin-1"), errors="surrogateescape").partition("/")
         parameters = parse_qsl(query, keep_blank_values=True, errors="surrogateescape")
@@ -91,6 +90,11 @@ class _Handler(BaseHTTPRequestHandler):
         if request.payload.startswith("STREAMING-AWS4") and request.body:
             _drop_chunk_signatures(request, request.body)
         return request
+
+    def _header(self, name: str) -> str:
+        """Only UTF-8 can be signed. Any other header passes as it is."""
+        value = ",".join(self.headers.get_all(name, ())).encode("latin-1")
+        return value.decode("utf-8", "strict" if name.lower().startswith(SIGNED_HEADERS) else "surrogateescape")
 
     def _body(self, headers: dict[str, str]) -> Iterator[bodies.Piece] | None:
         if headers.pop("transfer-encoding", "identity").lower() == "chunked":

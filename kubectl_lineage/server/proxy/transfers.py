@@ -54,13 +54,15 @@ class Transfer:
         elif request.method in ("PUT", "POST") and (result := self._result()):
             headers = s3_notes.with_result(headers, result)
             if request.method == "PUT":
-                source, etag, span = (
-                    request.headers.get(f"x-amz-copy-source{end}") for end in ("", "-if-match", "-range")
-                )
-                note = s3_notes.source_note(endpoint_url, source or "", etag, span, headers)
+                source = request.headers["x-amz-copy-source"]
+                etag = request.headers.get("x-amz-copy-source-if-match")
+                span = request.headers.get("x-amz-copy-source-range")
+                note = s3_notes.source_note(endpoint_url, source, etag, span, headers)
                 if upload:
                     uploads.add_copied_part(upload, int(self._query["partNumber"]), note)
-                yield note if upload else {**s3_notes.write_note(*place, headers, None), "copy_of": note}
+                    yield note
+                else:
+                    yield {**s3_notes.write_note(*place, headers, None), "copy_of": note}
             elif upload:
                 numbers = map(int, re.findall(rb"<PartNumber>\s*(\d+)", self._request_xml))
                 yield s3_notes.write_note(*place, headers, uploads.complete(upload, numbers))

@@ -26,6 +26,7 @@ from kubectl_lineage.server.proxy.bodies import Piece, as_chunk
 
 _REGION = re.compile(r"[a-z0-9-]{1,40}")  # It becomes part of a host name.
 TIMEOUT = 300  # Longer than any client's, so that theirs decides.
+SIGNED_HEADERS = ("x-amz-", "content-md5")  # By how their names start.
 _SEARCH_PAUSE = 30  # A fruitless search for credentials can take seconds.
 _MAX_IDLE = 32
 _MAX_REGIONS = 1000
@@ -88,7 +89,7 @@ class Upstream:
         target = quote(unquote_to_bytes(request.path.encode("latin-1")), safe="/~")
         if request.query:
             target += "?" + "&".join(f"{_encode(name)}={_encode(value)}" for name, value in request.query)
-        signed = {name: value for name, value in request.headers.items() if name.startswith(("x-amz-", "content-md5"))}
+        signed = {name: value for name, value in request.headers.items() if name.startswith(SIGNED_HEADERS)}
         signing = AWSRequest(request.method, url + target, signed)
         signing.context["payload"] = request.payload
         if credentials := self._credentials():
