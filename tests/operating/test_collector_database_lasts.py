@@ -5,20 +5,22 @@ import io
 import sqlite3
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psycopg
 import pytest
+from hypothesis import example, given
 from nacl.public import PrivateKey
 
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.server.collector import backups, upkeep
+from kubectl_lineage.server.collector import backups, tables, upkeep
 from kubectl_lineage.server.collector.database import Database, Delivery, SealedAccount
 from kubectl_lineage.server.collector.history import Entry, History, Piece, PiecesMissing
 from kubectl_lineage.server.collector.quotas import Quota, recount
 from kubectl_lineage.store import Store
 from pod_shim.protocol.frames import find_sealed
+from tests.chaos.damage import EXAMPLES, cut_and_patched
 from tests.support.records import CLUSTER, ingest_unsorted
 from tests.support.servers import postgresql
 
@@ -77,6 +79,19 @@ def test_a_released_database_opens_whole_and_goes_on(database):
     database.append([Delivery("default", "label", "batch/v1 Job train", "pod", b"more")])
     assert database.page("default", "label", "", position) == (position + 1, b"more")
     assert [row[:3] for row in database.news("default", 0, "")] == [["label", "batch/v1 Job train", position + 1]]
+
+
+def test_a_name_finds_its_own_submissions_and_those_that_started_its_pods(database):
+    sent = {
+        "own": ("batch/v1 Job sweep-2", "sweep-2-abcde"),
+        "parent": ("jobset.x-k8s.io/v1alpha2 JobSet sweep", "sweep-2-abcde"),
+        "schedule": ("batch/v1 CronJob nightly", "sweep-2-abcde"),
+        "sibling": ("batch/v1 Job sweep", "sweep-abcde"),
+        "longer": ("batch/v1 Job sweep-2-again", "sweep-2-again-abcde"),
+    }
+    database.append([Delivery("default", label, workload, pod, b"x") for label, (workload, pod) in sent.items()])
+    assert {label for label, _ in database.runs("default", "sweep-2")} == {"own", "parent", "schedule"}
+    assert database.runs("other", "sweep-2") == []
 
 
 def test_an_entry_shows_only_when_whole_and_never_changes(database):
@@ -167,3 +182,24 @@ def test_what_is_no_whole_backup_is_refused(tmp_path):
         with pytest.raises(LineageError, match="not a whole backup"):
             backups.restore(database.engine, io.BytesIO(damaged))
     assert names(database) == ["run"]
+
+
+def test_a_damaged_backup_leaves_no_wrong_row_in_the_way_of_a_good_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(backups, "_ROWS_AT_ONCE", 1)
+    database = Database(str(tmp_path / "new.db"))
+    write(database, "run", b"one", b"two")
+    held = gzip.decompress(backup_of(database))
+
+    @EXAMPLES
+    @example(held.replace(b"b25l", b"b25m"))
+    @given(cut_and_patched(held))
+    def restore(damaged):
+        with database.engine.begin() as connection:
+            for table in (tables.entries, tables.pieces):
+                connection.execute(table.delete())
+        with suppress(LineageError):
+            backups.restore(database.engine, io.BytesIO(gzip.compress(damaged)))
+        backups.restore(database.engine, io.BytesIO(gzip.compress(held)))
+        assert gzip.decompress(backup_of(database)) == held
+
+    restore()

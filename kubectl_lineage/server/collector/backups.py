@@ -1,4 +1,7 @@
-"""A backup is gzipped lines of JSON: a header, a line for each row, and an end. It suits either kind of database."""
+"""A backup is gzipped lines of JSON: a header, a line for each row, and an end. It suits either kind of database.
+
+Each row's line starts with its own checksum, since rows are restored long before gzip's is reached.
+"""
 
 from __future__ import annotations
 
@@ -26,16 +29,16 @@ Row = dict[str, Any]
 def back_up(engine: sql.Engine, output: BinaryIO) -> int:
     """It is of one moment, while the collector goes on. Returns the number of rows."""
     count = 0
-    with engine.connect() as connection, gzip.open(output, "wt", compresslevel=1) as lines:
+    with engine.connect() as connection, gzip.open(output, "wb", compresslevel=1) as lines:
         is_sqlite = engine.dialect.name == "sqlite"
         connection.exec_driver_sql("BEGIN" if is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        print(json.dumps([_FORMAT, _VERSION]), file=lines)
+        lines.write(json.dumps([_FORMAT, _VERSION]).encode() + b"\n")
         for table in _TABLES:
             query = table.select().order_by(*table.primary_key).execution_options(yield_per=_ROWS_AT_ONCE)
             for row in connection.execute(query):
-                print(json.dumps([table.name, row._asdict()], default=_as_text), file=lines)
+                lines.write(_checked([table.name, row._asdict()]))
                 count += 1
-        print(json.dumps([_END, count]), file=lines)
+        lines.write(_checked([_END, count]))
     return count
 
 
@@ -80,13 +83,25 @@ def _rows(backup: BinaryIO) -> Iterator[tuple[sql.Table, Row]]:
                 raise ValueError
             if version > _VERSION:
                 raise LineageError("the backup is from a newer collector", "Restore it with that release.")
-            while (line := json.loads(lines.readline()))[0] != _END:
+            while (line := _parsed(lines.readline()))[0] != _END:
                 table = by_name[line[0]]
                 yield table, {column.name: _value(column, line[1][column.name]) for column in table.c}
             lines.read()  # Checks the checksum.
     except (ValueError, TypeError, LookupError, EOFError, gzip.BadGzipFile, zlib.error):
         hint = 'Give what "serve backup" wrote, through "kubectl exec -i" without -t. Nothing was removed.'
         raise LineageError("this is not a whole backup of a collector", hint) from None
+
+
+def _checked(value: object) -> bytes:
+    text = json.dumps(value, default=_as_text).encode()
+    return b"%08x %s\n" % (zlib.crc32(text), text)
+
+
+def _parsed(line: bytes) -> Any:
+    checksum, _, text = line.rstrip(b"\n").partition(b" ")
+    if int(checksum, 16) != zlib.crc32(text):
+        raise ValueError
+    return json.loads(text)
 
 
 def _as_text(content: bytes) -> str:

@@ -105,7 +105,8 @@ class Database:
 
     def page(self, namespace: str, label: str, owner: str, after: int, until: int = 0) -> tuple[int, bytes]:
         """The position to continue after, and the lines that follow the given one, up to `until` unless that is 0."""
-        last, lines = self._page(batches.c.lines, _of_pods(namespace, label, owner), after, until)
+        wanted = matching(batches, namespace=namespace, label=label), _of_pods(owner)
+        last, lines = self._page(batches.c.lines, wanted, after, until)
         return last, b"".join(lines)
 
     def accounts(self, namespace: str, label: str, name: str, after: int, until: int = 0) -> tuple[int, list[bytes]]:
@@ -132,20 +133,21 @@ class Database:
         columns = runs.c.label, runs.c.workload
         query = sql.select(*columns).where(runs.c.namespace == namespace).order_by(runs.c.first_received.desc())
         with self.engine.connect() as connection:
+            submitted = [(label, workload) for label, workload in connection.execute(query)]
             of_name = matching(accounts, namespace=namespace, name=name)
-            observed = set(connection.scalars(sql.select(accounts.c.label).where(of_name)))
-
-            def matches(label: str, described: str) -> bool:
+            found, possible = set(connection.scalars(sql.select(accounts.c.label).where(of_name))), []
+            for label, described in submitted:
                 workload = WorkloadReference.parse(described)
-                if workload.name == name or label in observed:
-                    return True
+                if workload.name == name:
+                    found.add(label)
                 # A Job that is made from a CronJob by hand may have any name.
-                if not (workload.is_schedule or name.startswith(workload.name[:POD_NAME_STEM])):
-                    return False
-                pods = _of_pods(namespace, label, name)
-                return bool(connection.scalar(sql.select(sql.exists().where(*pods))))
-
-            return [tuple(run) for run in connection.execute(query).all() if matches(run.label, run.workload)]
+                elif workload.is_schedule or name.startswith(workload.name[:POD_NAME_STEM]):
+                    possible.append(label)
+            with_pods = sql.select(batches.c.label).distinct().where(batches.c.namespace == namespace, _of_pods(name))
+            for start in range(0, len(possible), _PAGE_ROWS):
+                some = batches.c.label.in_(possible[start : start + _PAGE_ROWS])
+                found.update(connection.scalars(with_pods.where(some)))
+        return [(label, workload) for label, workload in submitted if label in found]
 
     def news(self, namespace: str, since: float, after_label: str) -> list[list[Any]]:
         """A page of the submissions that were heard of since then, by label. See `recording.collector.Submission`."""
@@ -189,8 +191,7 @@ class Database:
             connection.execute(versions.select())
 
 
-def _of_pods(namespace: str, label: str, owner: str) -> list[sql.ColumnElement[bool]]:
-    """A run's batches from the pod or Job of this name, or all of them if it is empty."""
+def _of_pods(owner: str) -> sql.ColumnElement[bool]:
+    """The batches from the pod or Job of this name, or all if it is empty."""
     prefix = f"{owner}-"[:POD_NAME_STEM] if owner else ""
-    is_wanted = (batches.c.pod == owner) | batches.c.pod.startswith(prefix, autoescape=True)
-    return [matching(batches, namespace=namespace, label=label), is_wanted]
+    return (batches.c.pod == owner) | batches.c.pod.startswith(prefix, autoescape=True)
