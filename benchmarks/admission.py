@@ -15,6 +15,7 @@ from tests.support.cluster import Cluster, Namespace, job
 from tests.support.servers import Server
 
 ADMISSIONS = 300
+LONE = 20  # Each after a pause, in which the webhook forgets that the namespace has its objects.
 BURST = 50
 
 
@@ -27,18 +28,21 @@ def main() -> None:
                 connection = webhook.connect()
                 connection.connect()
                 first, *rest = (admit(webhook, connection, namespace.name, number) for number in range(ADMISSIONS + 1))
+                lone = [admit(webhook, connection, namespace.name, number, pause=1.1) for number in range(LONE)]
                 with ThreadPoolExecutor(BURST) as pool:
                     burst = list(pool.map(lambda n: admit(webhook, webhook.connect(), namespace.name, n), range(BURST)))
         finally:
             namespace.delete()
     percentiles = statistics.quantiles(rest, n=100)
-    print(f"{ADMISSIONS} Jobs one after another, then {BURST} at once, each with dry runs and a session Secret\n")
-    print("| First in a namespace | Median | 99th percentile | Target | Slowest of the burst |\n|---|---|---|---|---|")
-    print(f"| {first:.0f} ms | {percentiles[49]:.0f} ms | {percentiles[98]:.0f} ms | 50 ms | {max(burst):.0f} ms |")
+    print(f"First in a namespace: {first:.0f} ms")
+    print(f"{ADMISSIONS} in turn: median {percentiles[49]:.0f} ms, 99th percentile {percentiles[98]:.0f} ms, target 50")
+    print(f"{LONE} a second apart: median {statistics.median(lone):.0f} ms, slowest {max(lone):.0f} ms")
+    print(f"{BURST} at once: slowest {max(burst):.0f} ms")
 
 
-def admit(webhook: Server, connection: HTTPSConnection, namespace: str, number: int) -> float:
+def admit(webhook: Server, connection: HTTPSConnection, namespace: str, number: int, pause: float = 0) -> float:
     """Milliseconds."""
+    time.sleep(pause)
     workload = job(f"train-{number}", "train()", claims=["data", "models"])
     request = {"uid": str(number), "namespace": namespace, "operation": "CREATE", "object": workload}
     body = json.dumps({"request": request}).encode()

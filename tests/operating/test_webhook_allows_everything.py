@@ -15,7 +15,7 @@ from kubectl_lineage.manifest.rewrite.workloads import injection_of, rewrite
 from kubectl_lineage.shim import shim_name
 from tests.operators.workloads import kubeflow
 from tests.support.admission import admit, as_cron_job, ours
-from tests.support.cluster import job
+from tests.support.cluster import eventually, job
 from tests.support.manifests import as_first_release_rewrote
 from tests.support.plugin import shared
 from tests.support.rights import policy, quota
@@ -86,15 +86,10 @@ def test_objects_are_created_only_for_a_real_patch_and_again_after_gc(webhook, n
 
     injection = injection_of(admit(webhook, job("train", ""), namespace.name, dry_run=False)[0])
     shim = f"configmap/{injection.shim}"
-    assert ours(namespace) == [
-        "configmap/lineage-key",
-        shim,
-        "secret/lineage-key",
-    ]
+    assert ours(namespace) == ["configmap/lineage-key", shim, "secret/lineage-key"]
     key = namespace.get("secret/lineage-key")["data"]
     namespace.kubectl("delete", shim)
-    admit(webhook, job("train", ""), namespace.name, dry_run=False)
-    assert shim in ours(namespace)
+    eventually(lambda: admit(webhook, job("train", ""), namespace.name, dry_run=False) and shim in ours(namespace))
     assert namespace.get("secret/lineage-key")["data"] == key
 
 

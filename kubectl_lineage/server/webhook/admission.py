@@ -69,8 +69,10 @@ class Webhook:
         if not (kind := kind_of(workload)):
             return {}
         result = await self._decider.decide(Asked(kind, request))
-        only_adds = result.original == workload
-        patch = (json_patch if only_adds else replacing_patch)(workload, result.rewritten)
+        if result.original == workload:  # Nothing was taken out first.
+            patch = json_patch(workload, result.rewritten)
+        else:
+            patch = replacing_patch(workload, result.rewritten)
         return _patching(patch) | _warning(result)
 
 

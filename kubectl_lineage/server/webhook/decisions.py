@@ -101,9 +101,8 @@ class Decider:
     def _edit(self, asked: Asked, bare: Object, injection: Injection) -> Rewrite:
         if injection.annotations:
             kept = {} if asked.kind.starts else injection.annotations  # A run keeps its first origin.
-            injection = self._instrumenter.stamped(
-                asked, replace(injection, annotations=kept), is_the_webhooks(injection)
-            )
+            is_ours = is_the_webhooks(injection)
+            injection = self._instrumenter.stamped(asked, replace(injection, annotations=kept), is_ours)
         return self._instrumenter.admissible(asked, bare, injection)
 
     def _is_copied(self, asked: Asked, present: Injection) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import secrets
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from nacl.public import PublicKey
@@ -44,9 +45,9 @@ class Instrumenter:
         session, applied = injection.session, injection_of(first.rewritten)
         files = session_files(*session) if session and not (applied and applied.session) else {}
         part = f"lineage-shim-{secrets.token_hex(6)}"
-        change = self.admissible(
-            asked, bare, replace(injection, session=None, shim_parts=(part,)) if files else injection
-        )
+        if files:
+            injection = replace(injection, session=None, shim_parts=(part,))
+        change = self.admissible(asked, bare, injection)
         if not change.changed or asked.is_dry_run:
             return change
         if files:
@@ -56,8 +57,10 @@ class Instrumenter:
         return change
 
     def admissible(self, asked: Asked, bare: Object, injection: Injection) -> Rewrite:
-        change = admissible_rewrite(self._api, asked.kind, asked.namespace, bare, injection)
-        if change.changed and not asked.is_dry_run:
+        with ThreadPoolExecutor(1) as beside:
+            lacks_shim = beside.submit(lambda: not asked.is_dry_run and self._provisioner.lacks_shim(asked.namespace))
+            change = admissible_rewrite(self._api, asked.kind, asked.namespace, bare, injection)
+        if change.changed and lacks_shim.result():
             self._provisioner.provide_shim(asked.namespace)
         return change
 
