@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -41,17 +40,16 @@ def size_option(default: str, about: str) -> Any:
     return _parsed(parse_size, "SIZE", default, about)
 
 
-TlsDir = Annotated[Path, typer.Option(metavar="FOLDER", help="Holds tls.crt, tls.key and ca.crt. Reloaded on change.")]
+TLS_DIR = typer.Option(metavar="FOLDER", help="Holds tls.crt, tls.key and ca.crt. Reloaded on change.")
 Address = Annotated[str, typer.Option(metavar="IP", help="The address to listen on (default all).")]
 Port = Annotated[int, typer.Option("--port", min=1, max=65535, metavar="PORT", help="For HTTPS.")]
 MetricsPort = Annotated[int, typer.Option(min=0, max=65535, metavar="PORT", help="For Prometheus, over HTTP.")]
-SessionLifetime = Annotated[float, duration_option("24h", "How long a session lasts before its pods must renew it.")]
 
 
 def connection_flags(context: typer.Context) -> KubectlArguments:
     kubectl: KubectlArguments = context.obj
-    for word in (*kubectl.words, *kubectl.command):
-        raise LineageError(f"unexpected argument: {word}", f'Run "{context.command_path} --help" for the flags.')
+    if words := [*kubectl.words, *kubectl.command]:
+        raise LineageError(f"unexpected argument: {words[0]}", f'Run "{context.command_path} --help" for the flags.')
     return kubectl
 
 

@@ -7,11 +7,12 @@ import typer
 
 from kubectl_lineage.cli.operating import (
     FOREVER,
+    TLS_DIR,
     Address,
     MetricsPort,
     Port,
-    SessionLifetime,
     connection_flags,
+    duration_option,
     lasting_option,
     server_extra,
     size_option,
@@ -23,14 +24,13 @@ from pod_shim.protocol.frames import MAX_LINE
 KUBECTL_FLAGS = GLOBAL_FLAGS
 _DATABASE_HELP = "An SQLite file or a postgresql:// URL. Give a URL that holds a password in the variable."
 _EPHEMERAL_HELP = "The database does not outlast this pod, so have pods keep their own copy of each frame."
-_TLS_HELP = "Holds tls.crt, tls.key and ca.crt. Reloaded on change."
 _OBSERVE_HELP = 'Note how the workloads of this namespace end, or of all with "*". May be repeated.'
 
 
 def command(
     context: typer.Context,
     *,
-    tls_dir: Annotated[Path | None, typer.Option(metavar="FOLDER", help=_TLS_HELP)] = None,
+    tls_dir: Annotated[Path | None, TLS_DIR] = None,
     signing_key: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Holds the secret that signs tokens.")
     ] = None,
@@ -42,7 +42,9 @@ def command(
     address: Address = "",
     port: Port = 8443,
     metrics_port: MetricsPort = 9090,
-    session_lifetime: SessionLifetime,
+    session_lifetime: Annotated[
+        float, duration_option("24h", "How long a session lasts before its pods must renew it.")
+    ],
     retention: Annotated[float, lasting_option("How long a run is kept after it was last heard of.")],
     max_request: Annotated[int, size_option("1Mi", "The largest batch. Pods split a larger one.")],
     max_rate: Annotated[int, typer.Option(min=1, metavar="N", help="Frames a second from one namespace.")] = 5000,
@@ -83,9 +85,16 @@ def command(
     if max_request < MAX_LINE or min(session_lifetime, retention) < 1:
         hint = "Give at least 4Ki for --max-request, and 1s for --session-lifetime and --retention."
         raise LineageError("with these limits no frame could be stored", hint)
-    sizes = max_storage, max_namespace_storage, max_history, max_namespace_history
     limits = Limits(
-        session_lifetime, None if retention == FOREVER else retention, max_request, max_rate, *sizes, ephemeral
+        session_lifetime=session_lifetime,
+        retention=None if retention == FOREVER else retention,
+        max_request=max_request,
+        max_rate=max_rate,
+        max_storage=max_storage,
+        max_namespace_storage=max_namespace_storage,
+        max_history=max_history,
+        max_namespace_history=max_namespace_history,
+        is_ephemeral=ephemeral,
     )
     observed: list[str | None] = [None] if "*" in (observe or ()) else [*dict.fromkeys(observe or ())]
     service = CollectorService(Api.connect(kubectl), Database(database), Signer(signing_key), tls_dir, limits, observed)

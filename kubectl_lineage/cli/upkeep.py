@@ -30,11 +30,11 @@ def keep_up(database: str, arguments: KubectlArguments) -> None:
             case ["purge", namespace] if not namespace.startswith("-"):
                 _purge(open_database(database), namespace)
             case ["backup"] if not sys.stdout.isatty():
-                note(f"Backed up {count(backups.back_up(open_database(database), sys.stdout.buffer), 'row')}.")
+                rows = backups.back_up(open_database(database), sys.stdout.buffer)
+                note(f"Backed up {count(rows, 'row')}.")
             case ["restore"] if not sys.stdin.isatty():
-                print(
-                    f"Restored a backup of {count(backups.restore(open_database(database), sys.stdin.buffer), 'row')}."
-                )
+                rows = backups.restore(open_database(database), sys.stdin.buffer)
+                print(f"Restored a backup of {count(rows, 'row')}.")
             case ["backup" | "restore"]:
                 raise LineageError("a backup cannot pass through a terminal", 'Redirect it, and give "exec" no -t.')
             case _:

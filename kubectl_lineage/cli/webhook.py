@@ -5,14 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kubectl_lineage.cli.operating import (
-    Address,
-    MetricsPort,
-    Port,
-    TlsDir,
-    connection_flags,
-    server_extra,
-)
+from kubectl_lineage.cli.operating import TLS_DIR, Address, MetricsPort, Port, connection_flags, server_extra
 from kubectl_lineage.cli.options import with_settings
 from kubectl_lineage.cluster.arguments import GLOBAL_FLAGS
 from kubectl_lineage.errors import LineageError
@@ -25,13 +18,12 @@ KUBECTL_FLAGS = GLOBAL_FLAGS
 def command(
     context: typer.Context,
     *,
-    tls_dir: TlsDir,
+    tls_dir: Annotated[Path, TLS_DIR],
     path_secret: Annotated[
         Path, typer.Option(metavar="FILE", help="Holds the SECRET in /mutate/SECRET, known only to the API server.")
     ],
     collector_url: Annotated[str, typer.Option(metavar="URL", help="Where pods send frames (default their log).")] = "",
     signing_key: Annotated[Path | None, typer.Option(metavar="FILE", help="The collector's signing key.")] = None,
-    session_lifetime: Annotated[str, typer.Option(hidden=True)] = "",  # The collector decides it.
     address: Address = "",
     port: Port = 8443,
     metrics_port: MetricsPort = 9090,

@@ -41,7 +41,9 @@ class Watches:
         """Lists, and from then on watches, what is not watched yet. Returns whether all could be listed."""
         is_whole, served = True, cache(self._resources)
         for kind in KINDS:
-            for namespace in (each for each in self._namespaces if (kind, each) not in self._watches):
+            for namespace in self._namespaces:
+                if (kind, namespace) in self._watches:
+                    continue
                 try:
                     if api_version := next((each for each in kind.api_versions if kind.plural in served(each)), None):
                         self._start(kind, api_version, namespace)
