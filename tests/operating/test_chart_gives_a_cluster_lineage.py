@@ -35,16 +35,15 @@ open(f"/data/{name}.second", "w").write(name)
 
 
 @pytest.fixture(scope="module")
-def release(cluster, tmp_path_factory):
-    with chart.release(cluster, tmp_path_factory.mktemp("release")) as release:
-        release.data = release.team.claim("data", {"input": "rows"})
-        release.values = {
-            "collector": {"sessionLifetime": "3s", "persistence": {"enabled": False}},
-            "gc": {"enabled": True, "minAge": "0s"},
-            "rewrite": {"exclude": ["/data/*.go"], "hashBudget": 34359738368, "hooks": False},
-        }
-        release.install(**release.values)
-        yield release
+def release(shared_release):
+    shared_release.data = shared_release.team.claim("data", {"input": "rows"})
+    shared_release.install(
+        collector={"sessionLifetime": "3s", "persistence": {"enabled": False}},
+        gc={"enabled": True, "minAge": "0s"},
+        rewrite={"exclude": ["/data/*.go"], "hashBudget": 34359738368, "hooks": False},
+        podSecurityContext=dict.fromkeys(("runAsUser", "fsGroup"), chart.OPENSHIFT_IDS[0]),
+    )
+    return shared_release
 
 
 @pytest.fixture
@@ -133,6 +132,12 @@ def test_reading_takes_rights_in_the_namespace_and_the_chart_reads_no_secret(rel
 
     time.sleep(max(expiry - time.monotonic(), 0))  # Its access has now expired, and is renewed.
     assert collector.runs(release.unlabelled.name, "absent") == []
+
+
+def test_the_servers_run_as_a_user_such_as_openshift_assigns(release):
+    for server in ("collector", "webhook"):
+        user = release.home.kubectl("exec", f"deployment/lineage-{server}", "--", "id", "-u")
+        assert int(user) in chart.OPENSHIFT_IDS
 
 
 def test_the_webhook_may_create_workloads_only_as_a_dry_run(release, namespace):
@@ -282,8 +287,7 @@ def test_an_upgrade_to_a_volume_keeps_what_was_generated(release):
         return [release.home.get(f"secret/lineage-{name}")["data"] for name in ("tls", "signing", "admission")]
 
     before = generated()
-    release.home.claim("frames")
-    release.install(**release.values | {"collector": {"persistence": {"existingClaim": "frames"}}})
+    release.install(**chart.ON_A_VOLUME)
     assert generated() == before
 
 

@@ -41,7 +41,9 @@ class Team:
 
     def __init__(self, release, folder):
         self.release, self.folder = release, folder
-        self.data, self.models, self.scratch = release.unlabelled, release.team, release.strict
+        self.data, self.models, self.scratch = (release.new_namespace() for _ in range(3))
+        release.install(**chart.ON_A_VOLUME)
+        release.cluster.kubectl("label", "namespace", self.models.name, chart.OPT_IN)
         self.data.kubectl("create", "rolebinding", "preparer", "--clusterrole=edit", "--user=preparer")
         self.models.kubectl("create", "rolebinding", "trainer", "--clusterrole=edit", "--user=trainer")
         for namespace in (self.data, self.models):
@@ -125,20 +127,18 @@ def make_a_namespace_again(team):
 
 
 @pytest.fixture(scope="module")
-def team(cluster, tmp_path_factory):
-    with chart.release(cluster, tmp_path_factory.mktemp("release")) as release:
-        release.install(collector={"persistence": {"enabled": False}})
-        team = Team(release, tmp_path_factory.mktemp("team"))
-        with ThreadPoolExecutor(4) as pool:
-            steps = prepare_and_train, meet_a_deadline, use_one_name_three_times, make_a_namespace_again
-            work = [pool.submit(step, team) for step in steps]
-        for step in work:
-            step.result()
-        eventually(lambda: not release.metric("lineage_observer_live_runs"))
-        team.auditor = team.machine("auditor", team.models)
-        team.auditor("sync", "--as=auditor")
-        team.auditor("sync", "--forget")
-        yield team
+def team(shared_release, tmp_path_factory):
+    team = Team(shared_release, tmp_path_factory.mktemp("team"))
+    with ThreadPoolExecutor(4) as pool:
+        steps = prepare_and_train, meet_a_deadline, use_one_name_three_times, make_a_namespace_again
+        work = [pool.submit(step, team) for step in steps]
+    for step in work:
+        step.result()
+    eventually(lambda: not shared_release.metric("lineage_observer_live_runs"))
+    team.auditor = team.machine("auditor", team.models)
+    team.auditor("sync", "--as=auditor")
+    team.auditor("sync", "--forget")
+    return team
 
 
 def names(machine):

@@ -1,16 +1,12 @@
 """Neither GKE nor OpenShift can run here, so their rules are applied to what the chart renders by default."""
 
-import json
-
 from ruamel.yaml import YAML
 
 from kubectl_lineage.model.objects import find_all
-from tests.support.chart import CHART, helm
-from tests.support.project_image import project_image
+from tests.support.chart import CHART, OPENSHIFT_IDS, helm
 
 OPEN_TO_A_PRIVATE_GKE_CONTROL_PLANE = {443, 10250}
 OPENSHIFT = "--api-versions=security.openshift.io/v1"
-PROJECT_IDS = range(1000680000, 1000690000)  # As in a project's annotation openshift.io/sa.scc.uid-range.
 
 
 def rendered(cluster, *flags, **values):
@@ -26,12 +22,12 @@ def pods_of(objects):
 def admit_as_restricted_v2(pod):
     """Refuses what that SecurityContextConstraint does, and assigns what it assigns."""
     context = pod["securityContext"]
-    assert context.setdefault("fsGroup", PROJECT_IDS[0]) == PROJECT_IDS[0]
+    assert context.setdefault("fsGroup", OPENSHIFT_IDS[0]) == OPENSHIFT_IDS[0]
     assert context["seccompProfile"] == {"type": "RuntimeDefault"}
     for volume in pod.get("volumes", ()):
         assert volume.keys() & {"configMap", "downwardAPI", "emptyDir", "persistentVolumeClaim", "projected", "secret"}
     for own in find_all(pod, "containers.*.securityContext"):
-        assert own.setdefault("runAsUser", context.get("runAsUser", PROJECT_IDS[0])) in PROJECT_IDS
+        assert own.setdefault("runAsUser", context.get("runAsUser", OPENSHIFT_IDS[0])) in OPENSHIFT_IDS
         assert (own["allowPrivilegeEscalation"], own["capabilities"]) == (False, {"drop": ["ALL"]})
 
 
@@ -46,19 +42,11 @@ def test_the_control_plane_of_a_private_gke_cluster_can_reach_both_servers(clust
         assert f"--port={port}" in server["args"]
 
 
-def test_the_servers_run_as_the_user_that_openshift_assigns(namespace):
-    repository, _, tag = project_image(namespace).partition(":")
-    values = {"image": {"repository": repository, "tag": tag}, "collector": {"persistence": {"enabled": False}}}
-    objects = rendered(namespace, OPENSHIFT, gc={"enabled": True}, **values)
-    assert len(pods_of(objects)) == 3
-    for pod in pods_of(objects):
+def test_openshift_admits_every_pod(cluster):
+    pods = pods_of(rendered(cluster, OPENSHIFT, gc={"enabled": True}))
+    assert len(pods) == 3
+    for pod in pods:
         admit_as_restricted_v2(pod)
-
-    own = [item for item in objects if item["metadata"].get("namespace") == namespace.name]
-    namespace.apply(*own)
-    namespace.kubectl("rollout", "status", "deployment", "--timeout=200s")
-
-    assert json.loads(namespace.kubectl("exec", "deployment/lineage-collector", "--", "id", "-u")) == PROJECT_IDS[0]
 
 
 def test_elsewhere_the_collector_may_write_its_volume_and_given_ids_win(cluster):

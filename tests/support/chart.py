@@ -18,6 +18,8 @@ from tests.support.project_image import project_image
 
 CHART = ROOT / "charts" / "kubectl-lineage"
 OPT_IN = "kubectl-lineage/inject=enabled"
+ON_A_VOLUME = {"collector": {"persistence": {"existingClaim": "frames"}}}
+OPENSHIFT_IDS = range(1000680000, 1000690000)  # As in a project's annotation openshift.io/sa.scc.uid-range.
 
 
 def helm(cluster, *arguments, values=None, check=True):
@@ -47,27 +49,33 @@ class Release:
     """It runs in `home`, under restricted Pod Security. It serves `team`, which opts in, and two that do not."""
 
     def __init__(self, cluster, folder):
-        self.cluster = cluster
-        self.namespaces = []
-        for role in ("home", "team", "unlabelled", "strict"):
-            (folder / role).mkdir()
-            self.namespaces.append(Namespace(cluster, folder / role))
-        self.home, self.team, self.unlabelled, self.strict = self.namespaces
+        self.cluster, self.folder = cluster, folder
+        self.namespaces, self.spares, self.installed = [], [], None
+        self.home, self.team, self.unlabelled, self.strict = (self.new_namespace() for _ in range(4))
         cluster.kubectl("label", "namespace", self.home.name, "pod-security.kubernetes.io/enforce=restricted")
         cluster.kubectl("label", "namespace", self.team.name, OPT_IN)
         helm(cluster, "package", CHART, "--destination", folder)
         self.archive = next(folder.glob("*.tgz"))
 
+    def new_namespace(self):
+        """A spare one, or else one that only the next installation serves."""
+        if self.spares:
+            return self.spares.pop()
+        (folder := self.folder / f"namespace-{len(self.namespaces)}").mkdir()
+        self.namespaces.append(Namespace(self.cluster, folder))
+        return self.namespaces[-1]
+
     def install(self, **values):
+        """Does nothing if it is installed just so."""
         repository, _, tag = project_image(self.cluster).partition(":")
-        scope = {
-            "image": {"repository": repository, "tag": tag},
-            "namespaces": [each.name for each in self.namespaces[1:]],
-        }
-        self.has_webhook = values.get("webhook", {}).get("enabled", True)
-        notes = helm(self.home, "upgrade", "--install", "lineage", self.archive, values=scope | values)
-        self.await_ready()
-        return notes
+        served = [each.name for each in self.namespaces[1:]]
+        values = {"image": {"repository": repository, "tag": tag}, "namespaces": served} | values
+        if values != self.installed:
+            self.has_webhook = values.get("webhook", {}).get("enabled", True)
+            self.notes = helm(self.home, "upgrade", "--install", "lineage", self.archive, values=values)
+            self.await_ready()
+            self.installed = values
+        return self.notes
 
     def await_ready(self):
         """Until the API server reaches each part, which is later than the pods are ready."""
