@@ -32,13 +32,13 @@ def ingest_paths(
     store = Store.open()
     own_key = [personal_key_path()] if personal_key_path().exists() else []
     frames = UnsortedFrames(map(read_key_file, [*own_key, *settings.key_file]))
-    cluster, has_asked = None, False
+    named, cluster, has_asked = set(paths), None, False
     for path in chain.from_iterable(map(files_below, paths)):
         with opened(path) as file:
             if file.peek(64).removeprefix(codecs.BOM_UTF8).lstrip().startswith(MAGIC):
                 yield from read_archives(store, file, str(path), settings.mount_map)
             # Every pod writes to the bundle folder, while logs are saved one by one.
-            is_in_bundle_folder = path.suffix == ".lineage" and path not in paths
+            is_in_bundle_folder = path.suffix == ".lineage" and path not in named
             coverage = Coverage.EVERY_POD_SO_FAR if is_in_bundle_folder else Coverage.SOME_PODS
             for sealed in sealed_frames(file):
                 if not frames.add(sealed, coverage) and not has_asked:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from kubectl_lineage.answers.runs import moment_ago
+from kubectl_lineage.model.events import EventKind
 from kubectl_lineage.store import Store
 from kubectl_lineage.store.exchanges import Sent
 from kubectl_lineage.subscriptions import Subscription
@@ -28,8 +29,8 @@ class Report:
     fetched: set[str] = field(default_factory=set)
     sent: set[str] = field(default_factory=set)
     erased: set[str] = field(default_factory=set)
-    fetched_events: int = 0
-    sent_events: int = 0
+    fetched_events: Counter[EventKind] = field(default_factory=Counter)
+    sent_events: Counter[EventKind] = field(default_factory=Counter)
     left_out: set[str] = field(default_factory=set)  # Not fetched, because of a filter.
     skipped: list[str] = field(default_factory=list)  # Why entries were not fetched.
     refused: list[str] = field(default_factory=list)  # Why others were not sent.

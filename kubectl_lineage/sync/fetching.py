@@ -42,12 +42,13 @@ def read_events(exchange: Exchange, names: list[str]) -> Iterator[tuple[str, Eve
 
 def save_event(exchange: Exchange, event: Event) -> None:
     store = exchange.store
-    with store.transaction():
-        store.events.insert(event, is_own=False)
-        if event.kind == "remap":
-            apply_remap(store, event.subject)
-        store.exchanges.note_exchanged(exchange.remote.key, event_name(event.id))
-    exchange.report.fetched_events += 1
+    if not exchange.dry_run:
+        with store.transaction():
+            store.events.insert(event, is_own=False)
+            if event.kind == "remap":
+                apply_remap(store, event.subject)
+            store.exchanges.note_exchanged(exchange.remote.key, event_name(event.id))
+    exchange.report.fetched_events[event.kind] += 1
 
 
 def fetch_runs(exchange: Exchange, names: list[RunName]) -> None:

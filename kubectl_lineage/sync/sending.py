@@ -27,7 +27,7 @@ def send_events(exchange: Exchange, events: list[Event]) -> None:
         writing.result()
         with exchange.store.transaction():
             exchange.store.exchanges.note_exchanged(remote.key, event_name(event.id))
-        exchange.report.sent_events += 1
+        exchange.report.sent_events[event.kind] += 1
 
 
 def send_runs(exchange: Exchange, runs: list[OwnRun]) -> None:

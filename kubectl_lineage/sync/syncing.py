@@ -76,18 +76,14 @@ def _fetch_erasures(exchange: Exchange) -> None:
 
 def _fetch_entries(exchange: Exchange, restores: bool) -> None:
     """Events go first, so that no erased run is fetched."""
-    report = exchange.report
-    events = sorted(filter(is_event, exchange.names - exchange.exchanged))
-    if exchange.dry_run:
-        report.fetched_events += len(events)
-    elif events:
+    if events := sorted(filter(is_event, exchange.names - exchange.exchanged)):
         from kubectl_lineage.sync.fetching import read_events, save_event
 
         for _, event in read_events(exchange, events):
             save_event(exchange, event)
     runs = _runs_to_fetch(exchange, restores)
     if exchange.dry_run:
-        report.fetched.update(name.run for name in runs)
+        exchange.report.fetched.update(name.run for name in runs)
     elif runs:
         from kubectl_lineage.sync.fetching import fetch_runs
 
@@ -112,7 +108,7 @@ def _send(exchange: Exchange) -> None:
         if events or runs:
             raise Refused("you may only read it, which --pull does without this warning")
     elif exchange.dry_run:
-        report.sent_events += len(events)
+        report.sent_events.update(event.kind for event in events)
         report.sent.update(run.id for run in runs if _has_changed(exchange, run) and run.id not in report.erased)
     elif events or doomed or runs:
         from kubectl_lineage.sync.sending import send_events, send_runs

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from kubectl_lineage.model.events import EventKind
 from kubectl_lineage.subscriptions import Subscription
 from kubectl_lineage.sync.exchange import Report
 from kubectl_lineage.views.text import count, dry_run_mark, printable
@@ -63,8 +65,9 @@ def kept_flags(subscription: Subscription) -> str | None:
     return f'That was with {kept}, as before. For no flags, run "sync {subscription.address}".' if kept else None
 
 
-def _amounts(verb: str, runs: int, events: int) -> list[str]:
-    amounts = [count(number, noun) for number, noun in ((runs, "run"), (events, "change")) if number]
+def _amounts(verb: str, runs: int, events: Counter[EventKind]) -> list[str]:
+    numbers = {"run": runs, "tag": events["tag"], "remap": events["remap"], "erasure": events["erase"]}
+    amounts = [count(number, noun) for noun, number in numbers.items() if number]
     return [f"{verb} {' and '.join(amounts)}"] if amounts else []
 
 

@@ -113,7 +113,8 @@ def test_a_deletion_travels_only_on_request(people, remote):
     assert "fetched 1 run" in second("sync", "--restore").stdout
     assert "erased" in second("delete", erased, "--everywhere").stdout
     eventually(lambda: len(entries(remote)) == 1)
-    first("sync")
+    assert "fetched 1 erasure (dry run)" in first("sync", "--dry-run").stdout
+    assert "fetched 1 erasure, erased 1 run here" in first("sync").stdout
     assert stored(first) == stored(second) == ["kept"] and len(entries(remote)) == 1
 
 

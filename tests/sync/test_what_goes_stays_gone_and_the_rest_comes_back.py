@@ -52,7 +52,7 @@ def test_a_store_that_only_sends_does_not_put_an_erased_run_back(remote):
 
     sync_with(sender, remote, fetches=False)
     assert not runs_in(sender) and not list(remote.glob("run.*")) and not sender.events.history("tag")
-    assert sync_with(sender, remote).fetched_events == 1
+    assert sync_with(sender, remote).fetched_events == {"tag": 1}
 
 
 def test_an_erasure_takes_the_files_of_the_runs_earlier_entries_too(remote):
