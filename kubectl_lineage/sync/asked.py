@@ -54,7 +54,8 @@ def sync_each(
         except LineageError as error:
             yield Synced(subscription, error)
         except OSError as error:
-            yield Synced(subscription, LineageError(f"cannot use {subscription}: {error.strerror or error}"))
+            hint = "Check its name, that it is mounted, and your rights and the free space there."
+            yield Synced(subscription, LineageError(f"cannot use {subscription}: {error.strerror or error}", hint))
 
 
 def forget(store: Store, remotes: list[Subscription], dry_run: bool) -> list[Subscription]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from kubectl_lineage.answers.runs import moment_ago
-from kubectl_lineage.model.events import EventKind
+from kubectl_lineage.model.events import Event, EventKind
 from kubectl_lineage.store import Store
 from kubectl_lineage.store.exchanges import Sent
 from kubectl_lineage.subscriptions import Subscription
@@ -50,6 +50,7 @@ class Exchange:
         self.store, self.remote, self.subscription, self.report = store, remote, subscription, report
         self.progress, self.dry_run = progress, dry_run
         self.earliest = moment_ago(subscription.since, "--since")
+        self.unsaved: list[Event] = []  # Those that a dry run has read.
         self.look()
 
     def look(self) -> None:
@@ -71,7 +72,7 @@ class Exchange:
 
     def erased(self) -> set[tuple[str, str]]:
         """The namespace, as in a name, and the ID of each erased run."""
-        erasures = self.store.events.history("erase")
+        erasures = self.store.events.history("erase") + [each for each in self.unsaved if each.kind == "erase"]
         return {(in_a_name(namespace), each.subject) for each in erasures for namespace in each.namespaces}
 
 

@@ -42,7 +42,9 @@ def read_events(exchange: Exchange, names: list[str]) -> Iterator[tuple[str, Eve
 
 def save_event(exchange: Exchange, event: Event) -> None:
     store = exchange.store
-    if not exchange.dry_run:
+    if exchange.dry_run:
+        exchange.unsaved.append(event)
+    else:
         with store.transaction():
             store.events.insert(event, is_own=False)
             if event.kind == "remap":

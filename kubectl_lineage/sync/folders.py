@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kubectl_lineage.errors import LineageError
+from kubectl_lineage.sync.names import ENTRY_PREFIXES
 from kubectl_lineage.sync.remote import Refused, Remote, Unreadable
 
 # Tells a remote from an empty mount point or a mistyped name, and gives the version of its layout.
@@ -27,6 +28,8 @@ def open_folder(address: str, may_create: bool, dry_run: bool) -> Remote:
     if marker is not None:
         _check_marker(marker.removeprefix(codecs.BOM_UTF8).strip(), address)
     remote.is_new = marker is None
+    if remote.is_new and isinstance(remote, _Folder):
+        _check_is_unused(address)
     if remote.is_new and not dry_run:
         try:
             remote.create()
@@ -34,6 +37,13 @@ def open_folder(address: str, may_create: bool, dry_run: bool) -> Remote:
         except Refused as error:
             raise LineageError(f"cannot make a remote at {address}: {error}", "Check its name.") from None
     return remote
+
+
+def _check_is_unused(folder: str) -> None:
+    """A slip such as "sync ." must not strew records over a project. A teammate may be filling it this moment."""
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    if not all(name.startswith((".", _MARKER, "lost+found", *ENTRY_PREFIXES)) for name in names):
+        raise LineageError(f"{folder} holds other files", f"Name a new or empty folder, such as {folder}/lineage.")
 
 
 def _check_marker(version: bytes, address: str) -> None:

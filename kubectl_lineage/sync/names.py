@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pod_shim.protocol.collector import EVENT_PREFIX, PART_PREFIX
 
+ENTRY_PREFIXES = ("run.", "bigrun.", PART_PREFIX, EVENT_PREFIX)
 _RUN = re.compile(r"(run|bigrun)\.([a-z0-9_-]{0,63})\.([0-9]{1,12})\.([A-Za-z0-9]{1,64})\.([0-9a-f]{32})")
 _EVENT = re.compile(re.escape(EVENT_PREFIX) + "[0-9a-f]{32}")
 

@@ -33,7 +33,7 @@ def sync(
         for exchange in exchanges:
             if subscription.fetches:
                 _fetch(exchange, restores)
-            elif not dry_run:
+            else:
                 _fetch_erasures(exchange)
             erase_here(exchange)
         on_fetched(report)
@@ -68,10 +68,11 @@ def _fetch_erasures(exchange: Exchange) -> None:
         from kubectl_lineage.sync.fetching import read_events, save_event
 
         for name, event in read_events(exchange, events):
-            with exchange.store.transaction():
-                exchange.store.exchanges.note_exchanged(passed_over, name)
-                if event.kind == "erase":
-                    save_event(exchange, event)
+            if event.kind == "erase":
+                save_event(exchange, event)
+            elif not exchange.dry_run:
+                with exchange.store.transaction():
+                    exchange.store.exchanges.note_exchanged(passed_over, name)
 
 
 def _fetch_entries(exchange: Exchange, restores: bool) -> None:

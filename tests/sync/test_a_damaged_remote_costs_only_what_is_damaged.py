@@ -107,6 +107,19 @@ def test_the_marker_may_be_saved_by_an_editor_but_must_give_a_known_version(remo
     assert not sync_with(new_store(), remote).is_new
 
 
+def test_a_remote_is_not_made_among_other_files_but_is_made_again_among_its_own(remote):
+    small_run(store := new_store())
+    remote.mkdir()
+    (remote / ".snapshot").mkdir()
+    (remote / "train.py").touch()
+    with pytest.raises(LineageError, match="holds other files"):
+        sync_with(store, remote)
+    (remote / "train.py").unlink()
+    assert sync_with(store, remote).sent
+    (remote / "kubectl-lineage-remote").unlink()
+    assert sync_with(new_store(), remote).fetched
+
+
 def test_an_entry_of_version_1_is_still_fetched(remote):
     record = small_run(store := new_store())
     sync_with(store, remote)

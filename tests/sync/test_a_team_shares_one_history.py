@@ -113,8 +113,8 @@ def test_a_deletion_travels_only_on_request(people, remote):
     assert "fetched 1 run" in second("sync", "--restore").stdout
     assert "erased" in second("delete", erased, "--everywhere").stdout
     eventually(lambda: len(entries(remote)) == 1)
-    assert "fetched 1 erasure (dry run)" in first("sync", "--dry-run").stdout
-    assert "fetched 1 erasure, erased 1 run here" in first("sync").stdout
+    foreseen = first("sync", "--dry-run").stdout.replace(" (dry run)", "")
+    assert foreseen == first("sync").stdout == f"{remote}: fetched 1 erasure, erased 1 run here\n"
     assert stored(first) == stored(second) == ["kept"] and len(entries(remote)) == 1
 
 
@@ -124,7 +124,7 @@ def test_filters_and_directions_hold_for_later_syncs_too(people, remote):
     for namespace in ("vision", "speech"):
         history.add(namespace, run={"namespace": namespace})
     History(second).add("mine")
-    assert "but only for runs in namespace vision" in first("sync", remote, "-n", "vision").stderr
+    assert "only for runs in namespace vision" in first("sync", remote, "-n", "vision").stderr
     first("runs")
     assert "up to date" in second("sync", remote, "--pull", "--since=1d").stdout
     assert second("sync", remote, "--pull").stdout == f"{remote}: fetched 1 run\n"
