@@ -86,13 +86,12 @@ def sorted_by(runs: Sequence[RunSummary], field: str) -> list[RunSummary]:
     if section == "metrics" and runs and not any(key in run.metrics for run in runs):
         known = leading_metrics({name for run in runs for name in run.metrics})
         raise LineageError(f'no run has the metric "{key}"', f"They have {', '.join(known) or 'none'}. {_OF_TRIALS}")
+    if runs and not _has_field(run_item(runs[0], ()), section, key):
+        hint = "Name a column, such as name, or a field of -o json, such as .started or .labels.team."
+        raise LineageError(f'runs cannot be sorted by "{field}"', hint)
 
     def order(run: RunSummary) -> tuple[bool, object]:
         item = run_item(run, ())
-        is_known = section in item and bool(key) == isinstance(item[section], dict)
-        if not is_known or (section == "workload" and key not in item[section]):
-            hint = "Name a column, such as name, or a field of -o json, such as .started or .labels.team."
-            raise LineageError(f'runs cannot be sorted by "{field}"', hint)
         value = item[section].get(key) if key else item[section]
         return value is not None, _naturally(value) if isinstance(value, str) else value
 
@@ -109,6 +108,14 @@ def _field(field: str) -> tuple[str, str]:
     path = field.strip("{}").lstrip(".").removeprefix("metadata.").replace("\\.", ".")
     section, _, key = _FIELDS.get(path.lower(), path).partition(".")
     return section, key
+
+
+def _has_field(item: Data, section: str, key: str) -> bool:
+    if section in ("labels", "metrics"):
+        return bool(key)
+    if section == "workload":
+        return key in item[section]
+    return section in item and not key
 
 
 def _naturally(text: str) -> str:

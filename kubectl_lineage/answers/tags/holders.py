@@ -33,7 +33,9 @@ class Tagging:
 
     def of_run(self, run: str) -> list[HeldTag]:
         """Its own, and those of all that it read and of their ancestors. Making a tagged file gives it none."""
-        sources = [descent.source for descent in self._reached.get(run, ())]
+        if run not in self._reached:
+            return []
+        sources = [descent.source for descent in self._reached[run]]
         return self._held([source for source in sources if source.run == run], sources)
 
     def of_file(self, file: FileUse, run: str | None = None) -> list[HeldTag]:
