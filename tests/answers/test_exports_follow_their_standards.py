@@ -13,7 +13,7 @@ from referencing import Registry, Resource
 from kubectl_lineage import LineageError, open_store
 from kubectl_lineage.api.browsing import Browser
 from kubectl_lineage.api.exports import FORMATS, Export
-from kubectl_lineage.model import Gap, Origin, Rollup
+from kubectl_lineage.model import Connection, Gap, Origin, Rollup
 from tests.support.history import History, file, pod, s3_object
 from tests.support.plugin import Plugin, shared
 
@@ -124,13 +124,15 @@ def test_an_unknown_size_is_never_zero_and_a_sum_with_one_is_never_exact(history
     reads = [s3_object(f"s3://b/unsized/{number}", f"e{number}", size=None) for number in range(60)]
     reads += [s3_object(f"s3://b/mixed/{number}", f"m{number}", size=100 if number else None) for number in range(60)]
     reads += [s3_object("s3://b/single", "one", size=None)]
-    run = history.add("copying", reads, [file("/data/sized/model.pt", "sized")])
+    uncounted = [Connection("db", "10.0.0.7", 5432, uncounted=True)]
+    run = history.add("copying", reads, [file("/data/sized/model.pt", "sized")], connections=uncounted)
     store = open_store(history.plugin.store)
     texts = [str(store.show(run)), str(store.trace(run)), exported(history, run, "model-card")]
     texts += [json.dumps(Browser(store).graph(run)), str(store.trace("s3://b/mixed/", down=True))]
     for text in texts:
         assert not re.search(r"\b0 B", text) and "at least 5.8 KiB" in text
     assert all("size unknown" in text for text in texts[:4])
+    assert re.search("db:5432 +size unknown +size unknown", texts[0])
     assert "121 (at least 5.8 KiB)" in texts[0] and "at least 5.8 KiB" in "".join(store.runs().lines(wide=True))
     folder = Browser(store).folder(run, "inputs", folder="s3://b/")
     assert (folder["size"], folder["unsized"]) == (5900, 62)

@@ -46,7 +46,13 @@ def fill(plugin):
         awkward = [file(name, name.encode(errors="replace").hex()) for name in (HOSTILE, JAPANESE, *LONG_NAMES)]
         for version in ("first", "second"):
             report = [file("/data/report.html", version)]
-            add(f"evaluate-{version}", [model(13), *awkward], report, command=LONG_COMMAND)
+            add(
+                f"evaluate-{version}",
+                [model(13), *awkward],
+                report,
+                command=LONG_COMMAND,
+                programs=[["python", "score.py"]],
+            )
         add("merge", [model(13), *map(shard, range(30))], [file("/data/merged/model.safetensors", "merged")])
     answers = open_store(plugin.store)
     answers.tag(shard(250).uri, "recalled", reason="It holds personal data")

@@ -8,7 +8,7 @@ import pytest
 
 from kubectl_lineage import LineageError, open_store
 from kubectl_lineage.api.browsing import Browser
-from kubectl_lineage.model.shapes import MALFORMED
+from kubectl_lineage.errors import MALFORMED
 from kubectl_lineage.web.server import checked_arguments
 from tests.web.scenario import shard
 

@@ -121,6 +121,8 @@ def test_a_run_shows_its_code_and_environment_and_a_file_its_tags_and_versions(s
     expect(card(page, "Made by")).to_contain_text("evaluate-second")
     card(page, "Versions").get_by_role("link").click()
     expect(card(page, "Made by")).to_contain_text("evaluate-first")
+    card(page, "Made by").get_by_role("link").click()
+    expect(card(page, "Command").locator("dd")).to_have_text("python score.py")
     find(page, "評価用")
     expect(card(page, "File")).to_contain_text(scenario.JAPANESE)
     find(page, "onerror")
