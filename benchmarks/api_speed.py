@@ -1,8 +1,10 @@
 """The Python API on histories of awkward shapes: `python benchmarks/api_speed.py [FOLDER [SHAPE...]]`.
 
-FOLDER keeps the stores for next time. Each time is that of a call and of its text, with the modules already imported.
+FOLDER keeps the stores for next time. TIMES=10 makes each history ten times as large. Each time is that of a call and
+of its text, with the modules already imported.
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -16,6 +18,7 @@ from kubectl_lineage import open_store
 from kubectl_lineage.model import Run, task_id
 from kubectl_lineage.store import Store
 
+TIMES = int(os.environ.get("TIMES", 1))
 FIRST, LAST = "first.bin", "last.safetensors"
 Step = tuple[list[str], list[str]]  # The names that one task reads, and those that it writes.
 History = list[list[Step]]  # Runs, and the tasks of each.
@@ -28,30 +31,37 @@ def relay(length: int) -> list[Step]:
 
 def chain() -> History:
     """A chain of 2,000 runs"""
-    return [[step] for step in relay(2000)]
+    return [[step] for step in relay(2000 * TIMES)]
 
 
 def diamonds() -> History:
     """10 layers of 50 runs, each of which reads all of the layer before"""
-    layers = [[FIRST], *([f"layers/{layer}/{number}.pt" for number in range(50)] for layer in range(10)), [LAST]]
+    middle = [[f"layers/{layer}/{number}.pt" for number in range(50)] for layer in range(10 * TIMES)]
+    layers = [[FIRST], *middle, [LAST]]
     return [[(layers[depth - 1], [name])] for depth in range(1, len(layers)) for name in layers[depth]]
 
 
 def tasks_in_turn() -> History:
     """A run of 1,000 tasks, each of which reads what the one before wrote"""
-    return [relay(1000)]
+    return [relay(1000 * TIMES)]
 
 
 def ranks() -> History:
     """A run of 1,000 ranks, each of which reads the 200 shards of another"""
     shards = [f"shards/{number:03}.bin" for number in range(200)]
-    parts = [f"ranks/{rank}.pt" for rank in range(1000)]
+    parts = [f"ranks/{rank}.pt" for rank in range(1000 * TIMES)]
     return [[([FIRST], shards)], [(shards, [part]) for part in parts], [(parts, [LAST])]]
 
 
 def resumed() -> History:
     """2,000 runs, each of which reads one checkpoint and writes it again"""
-    return [[([FIRST], [LAST])], *([([LAST], [LAST])] for _ in range(1999))]
+    return [[([FIRST], [LAST])], *([([LAST], [LAST])] for _ in range(2000 * TIMES - 1))]
+
+
+def rebuilt() -> History:
+    """Two trainings, each on 10,000 files that were made anew for it"""
+    samples = [f"samples/{number % 100}/{number}.npy" for number in range(10_000 * TIMES)]
+    return [[([FIRST], samples)], [(samples, ["model.pt"])], [([FIRST], samples)], [(samples, [LAST])]]
 
 
 def crowd() -> History:
@@ -94,7 +104,7 @@ def questions(folder: Path) -> dict[str, Callable[[], object]]:
         "trace": lambda: store.trace(last),
         "trace, down": lambda: store.trace(first, down=True),
         "trace, to_dict": lambda: store.trace(last).to_dict(),
-        "compare": lambda: store.compare(ids[0], ids[min(1, len(ids) - 1)]),
+        "compare": lambda: store.compare(ids[0], ids[min(2, len(ids) - 1)]),
         "check": lambda: store.check(last, not_from=first, only_from=MOUNT.uri),
         "reproduce": lambda: store.reproduce(last),
         "tag, tags and untag": lambda: (store.tag(first, "x"), store.tags(last), store.tag(first, remove="x")),
@@ -102,12 +112,12 @@ def questions(folder: Path) -> dict[str, Callable[[], object]]:
 
 
 def main(scratch: Path, wanted: list[str]) -> None:
-    for history in (chain, diamonds, tasks_in_turn, ranks, resumed, crowd):
+    for history in (chain, diamonds, tasks_in_turn, ranks, resumed, rebuilt, crowd):
         if wanted and history.__name__ not in wanted:
             continue
-        if not (folder := scratch / history.__name__).exists():
+        if not (folder := scratch / f"{history.__name__}-{TIMES}").exists():
             build(folder, history)
-        print(f"\n| {history.__doc__} | CPU |\n|---|---|")
+        print(f"\n| {history.__doc__}, times {TIMES} | CPU |\n|---|---|")
         for name, ask in questions(folder).items():
             started = time.process_time()
             str(ask())

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from kubectl_lineage.errors import LineageError
@@ -13,6 +14,7 @@ from kubectl_lineage.store.index import FileIndex
 
 _NEVER_RECORDED = {".git", ".lineage", "__pycache__"}
 _PAPERS = {"README.md", ".gitattributes"}
+_WORTH_A_THREAD = 1 << 20  # Bytes.
 
 
 def this_machine() -> Endpoint:
@@ -34,8 +36,24 @@ def local_files(path: Path) -> list[FileUse]:
         return [local_file(path)]
     from concurrent.futures import ThreadPoolExecutor
 
+    read, paths = file_reader(), list(paths_below(path))
     with ThreadPoolExecutor(4) as pool:
-        return list(pool.map(local_file, paths_below(path)))
+        large = {each: pool.submit(read, each) for each in paths if each.stat().st_size > _WORTH_A_THREAD}
+        return [large[each].result() if each in large else read(each) for each in paths]
+
+
+def file_reader() -> Callable[[Path], FileUse]:
+    """As `local_file`, for many. It reads each file, and resolves each folder, only once."""
+    real_folder = cache(os.path.realpath)
+
+    @cache
+    def read(path: Path) -> FileUse:
+        if path.is_symlink():
+            return local_file(path)
+        folder, name = os.path.split(path)
+        return _hashed(path, f"file://{os.path.join(real_folder(folder), name)}")
+
+    return read
 
 
 def paths_below(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
@@ -43,7 +61,7 @@ def paths_below(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[
     real = folder.resolve()
     if real in above:
         return
-    for path in sorted(folder.iterdir()):
+    for path in sorted(folder.iterdir(), key=lambda path: path.name):
         if path.is_file():
             yield path
         elif path.is_dir() and path.name not in _NEVER_RECORDED:
@@ -53,23 +71,29 @@ def paths_below(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[
 def local_file(path: Path) -> FileUse:
     if not path.is_file():
         raise LineageError(f"{path} is not a regular file", "Name a file or a folder.")
+    return _hashed(path, local_uri(path))
+
+
+def _hashed(path: Path, uri: str) -> FileUse:
     status = path.stat()
-    sha256 = _hash(path, "sha256")
-    return FileUse(local_uri(path), str(path), sha256, status.st_size, status.st_mtime_ns, endpoint=this_machine())
+    return FileUse(uri, str(path), _hash(path, "sha256"), status.st_size, status.st_mtime_ns, endpoint=this_machine())
 
 
 def _hash(path: Path, algorithm: str) -> str:
     digest = hashlib.new(algorithm, usedforsecurity=False)
     with path.open("rb", buffering=0) as file:
-        while block := file.read(1 << 18):
+        while block := file.read(1 << 16):
             digest.update(block)
     return digest.hexdigest()
 
 
-def recorded_as(index: FileIndex, file: FileUse) -> list[FileUse]:
-    """The recorded versions that a local file is. Empty files are alike, so they are known only in their place."""
-    if file.size and (versions := index.with_hash(file.sha256 or "")):
-        return versions
+def records_of(index: FileIndex, files: Sequence[FileUse]) -> dict[str, list[FileUse]]:
+    """By URI, the recorded versions that local files are. Empty files are alike, so they are known only in place."""
+    by_hash = index.with_hashes({file.sha256 for file in files if file.sha256 and file.size})
+    return {file.uri: by_hash.get(file.sha256 or "") or _unhashed_records(index, file) for file in files}
+
+
+def _unhashed_records(index: FileIndex, file: FileUse) -> list[FileUse]:
     in_place = [use for use in index.at(file.uri) if use.is_in_place_of(file) and use.size == file.size]
     if versions := [use for use in in_place if not file.size or (not use.sha256 and use.modified == file.modified)]:
         return versions

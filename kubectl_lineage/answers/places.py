@@ -9,10 +9,7 @@ from pathlib import Path
 from kubectl_lineage.answers.graph.writes import SECOND
 from kubectl_lineage.answers.local_files import local_uri
 from kubectl_lineage.answers.question import Question
-from kubectl_lineage.answers.runs import (
-    ambiguous,
-    cluster_test,
-)
+from kubectl_lineage.answers.runs import ambiguous, cluster_test
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.model import Endpoint, FileUse
 from kubectl_lineage.model.selections import ON_HUB
@@ -24,6 +21,8 @@ _AWS = Endpoint("server", "aws")
 
 def current_versions(question: Question, versions: list[FileUse]) -> list[FileUse]:
     """The last version seen in each place."""
+    if len({use.uri for use in versions}) == len(versions):
+        return versions
     by_uri: dict[str, list[FileUse]] = defaultdict(list)
     for use in versions:
         by_uri[use.uri].append(use)
@@ -126,7 +125,8 @@ def _on_one_endpoint(word: str, versions: list[FileUse], chosen: str | None) -> 
             return None
         return use.endpoint or (None if use.path else _AWS)
 
-    endpoints = sorted({endpoint for use in versions if (endpoint := endpoint_of(use))}, key=str)
+    seen = set(map(endpoint_of, versions))
+    endpoints = sorted(filter(None, seen), key=str)
     wanted = [it for it in endpoints if str(it) == chosen] or [it for it in endpoints if (chosen or "") in str(it)]
     if endpoints and not wanted:
         raise LineageError(f'"{word}" is not recorded on {chosen}', f"Use one of {', '.join(map(str, endpoints))}.")
@@ -134,4 +134,4 @@ def _on_one_endpoint(word: str, versions: list[FileUse], chosen: str | None) -> 
     if any(not it.matches(wanted[0]) and str(it) != str(wanted[0]) for it in wanted):
         raise ambiguous(word, [f"{word} on {it}" for it in wanted], "Choose one with --endpoint; a part will do.")
     accepted = {None, *(it for it in endpoints if any(map(it.matches, wanted)))}
-    return [use for use in versions if endpoint_of(use) in accepted]
+    return versions if seen <= accepted else [use for use in versions if endpoint_of(use) in accepted]

@@ -11,7 +11,7 @@ from kubectl_lineage.answers.graph.deleted import by_deleted_maker
 from kubectl_lineage.answers.graph.lineage import Lineage, ReachedRun, trace_up, with_tags
 from kubectl_lineage.answers.graph.makers import run_behind, shared_ending
 from kubectl_lineage.answers.graph.starts import logs_among, writers
-from kubectl_lineage.answers.local_files import is_paperwork, recorded_as
+from kubectl_lineage.answers.local_files import is_paperwork
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.answers.targets import RawData, Target, UnrecordedWeights
 from kubectl_lineage.model import FileUse, Run
@@ -90,7 +90,7 @@ def _own_files(question: Question, target: Target, maker: Run) -> tuple[list[Fil
     own, strangers = [], []
     is_one_file = len(target.files) == 1
     for file in target.files:
-        versions = recorded_as(question.index, file) if target.local else [file]
+        versions = target.records[file.uri] if target.local else [file]
         keys = dict.fromkeys(key for use in versions for key in (use.sha256, use.uri) if key)
         writes = [write for key in keys for write in written.get(key, ())]
         if file.size == 0:

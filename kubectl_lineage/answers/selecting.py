@@ -81,7 +81,7 @@ def target_of(question: Question, selection: Selection) -> Target:
     index = question.index
     if selection.run:
         return Target(selection.name, selection.run if question.store.catalog.get(selection.run) else None)
-    versions = [use for sha256 in sorted(selection.hashes) for use in index.with_hash(sha256)]
+    versions = [use for uses in index.with_hashes(selection.hashes).values() for use in uses]
     versions += [use for uri in sorted(selection.unhashed_uris) for use in index.at(uri) if selection.covers(use)]
     if not selection.place:
         return _by_content(selection.name, versions)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kubectl_lineage.answers.graph.deleted import deleted_maker
-from kubectl_lineage.answers.local_files import is_paperwork, local_files, recorded_as
+from kubectl_lineage.answers.local_files import is_paperwork, local_files, records_of
 from kubectl_lineage.answers.places import current_versions, versions_named
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.answers.runs import (
@@ -39,7 +39,7 @@ class Target:
     place: str | None = None  # The URI or prefix that was asked for.
     current: list[FileUse] = field(default_factory=list)  # By place, the last version of each file.
     is_local_folder: bool = False
-    local_objects: dict[str, list[FileUse]] = field(default_factory=dict)  # By a local file's URI, those with its MD5.
+    records: dict[str, list[FileUse]] = field(default_factory=dict)  # The versions, by the URI of each local file.
     members: list[Target] = field(default_factory=list)  # Of a tag that is on several things, unless all are contents.
 
     @property
@@ -63,6 +63,10 @@ class Target:
     @property
     def files(self) -> list[FileUse]:
         return self.local or self.current or self.versions[:1]
+
+    def objects_of(self, file: FileUse) -> list[FileUse]:
+        """A local file may be known only as objects whose ETag is its MD5."""
+        return [use for use in self.records.get(file.uri, ()) if use.etag and not use.sha256]
 
 
 class NotRecorded(LineageError):
@@ -152,14 +156,14 @@ def resolve(question: Question, word: str | None, endpoint: str | None = None, s
 
 def _local(question: Question, path: str) -> Target:
     local = local_files(Path(path))
-    records = {file.uri: recorded_as(question.index, file) for file in local}
+    records = records_of(question.index, local)
     return Target(
         path,
         local=local,
         versions=[version for file in local for version in records[file.uri]],
         by_content=True,
         is_local_folder=os.path.isdir(path),
-        local_objects={uri: found for uri, found in records.items() if all(it.etag and not it.sha256 for it in found)},
+        records=records,
     )
 
 

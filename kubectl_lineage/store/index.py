@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from functools import cache, cached_property
-from itertools import chain
+from functools import cache, cached_property, lru_cache
+from itertools import chain, islice
 from typing import NamedTuple
 
 from kubectl_lineage.model import FileUse
@@ -24,6 +24,8 @@ from pod_shim.redaction import MASK, mask_name
 _OF_RUN = "runs CROSS JOIN tasks ON tasks.run = runs.key CROSS JOIN uses ON uses.task = tasks.key"
 _OF_USES = "uses CROSS JOIN tasks ON tasks.key = uses.task CROSS JOIN runs ON runs.key = tasks.run"
 _LISTED = "FROM versions v CROSS JOIN entries ON version = v.key"
+_VERSIONS = f"SELECT (SELECT group_concat(listing) FROM entries WHERE version = v.key), {VERSION} FROM versions v WHERE"
+_ROWS_AT_ONCE = 20_000
 
 
 class RolledUp(NamedTuple):
@@ -77,8 +79,7 @@ class FileIndex:
         return [*self.batches(run), *self.folders.batches(run)]
 
     def fetched(self, batch: Batch) -> Part:
-        query = f"SELECT position {IN_LISTING} AND {IS_FETCHED}"
-        return Part(batch, frozenset(position for (position,) in self._db.execute(query, [batch.listing])))
+        return Part(batch, self.entries.fetched(batch.listing))
 
     def perhaps_copied(self, writes: Batch) -> frozenset[int]:
         """The positions whose content the same task may have read or fetched."""
@@ -141,7 +142,7 @@ class FileIndex:
                 yield writers[0], files[listing]
 
     def uses_below(self, prefix: str, written: bool) -> list[Part]:
-        query = f"SELECT listing, json_group_array(position) {_LISTED} AND written = ? WHERE v.uri BETWEEN ? AND ?"
+        query = f"SELECT listing, group_concat(position) {_LISTED} AND written = ? WHERE v.uri BETWEEN ? AND ?"
         return self._parts(self._db.execute(f"{query} GROUP BY listing", (written, *names_starting(prefix))))
 
     def reads_like(self, hashes: Iterable[str], uris: Iterable[str], versions: Part | None = None) -> list[Part]:
@@ -149,21 +150,22 @@ class FileIndex:
         return self._parts(chain(self._reads_named(hashes, uris), self._reads_of(versions) if versions else ()))
 
     def _parts(self, rows: Iterable[Row]) -> list[Part]:
-        """Each row is a listing, and some positions in it as JSON."""
-        positions: dict[int, Positions] = {}
-        for listing, packed in rows:
-            positions[listing] = shared_positions([*positions.get(listing, ()), *json.loads(packed)])
+        """Each row is a listing, and some positions in it, with commas between."""
+        packed = defaultdict(list)
+        for listing, some in rows:
+            packed[listing].append(some)
+        positions = {listing: _unpacked(",".join(each)) for listing, each in packed.items()}
         batches = self._batches_of(positions)
         return [Part(batch, found) for listing, found in positions.items() for batch in batches[listing]]
 
     def _reads_named(self, hashes: Iterable[str], uris: Iterable[str]) -> Iterator[Row]:
-        query = f"SELECT listing, json_group_array(position) {_LISTED} WHERE (written = 0 OR {IS_FETCHED})"
+        query = f"SELECT listing, group_concat(position) {_LISTED} WHERE (written = 0 OR {IS_FETCHED})"
         yield from self._db.where_in(f"{query} AND v.sha256", map(bytes.fromhex, hashes), "GROUP BY listing")
         yield from self._db.where_in(f"{query} AND v.uri", map(to_blob, uris), "GROUP BY listing")
 
     def _reads_of(self, versions: Part) -> Iterator[Row]:
         query = """
-            SELECT it.listing, json_group_array(it.position) FROM entries own
+            SELECT it.listing, group_concat(it.position) FROM entries own
             CROSS JOIN versions v ON v.key = own.version CROSS JOIN entries it ON it.version = v.key AND it.written = 0
             WHERE own.listing = ? AND own.position IN (SELECT value FROM json_each(?)) AND v.size IS NOT 0
             GROUP BY it.listing
@@ -188,6 +190,13 @@ class FileIndex:
     def with_hash(self, prefix: str) -> list[FileUse]:
         low, high = (bytes.fromhex(prefix.ljust(64, digit)) for digit in "0f")
         return [use for use in self._versions("v.sha256 BETWEEN ? AND ?", low, high) if use.sha256]
+
+    def with_hashes(self, hashes: Iterable[str]) -> dict[str, list[FileUse]]:
+        found = defaultdict(list)
+        for use in self._files(self._db.where_in(f"{_VERSIONS} v.sha256", map(bytes.fromhex, hashes))):
+            if use.sha256:
+                found[use.sha256].append(use)
+        return dict(found)
 
     def with_etag(self, etag: str) -> list[FileUse]:
         return [use for use in self._versions("v.etag = ?", etag) if use.etag]
@@ -246,16 +255,16 @@ class FileIndex:
         return [batch.use(entry[1:]) for entry in entries for batch in batches[entry[0]]]
 
     def _versions(self, where: str, *values: object) -> list[FileUse]:
-        """Once for each place that it was seen in."""
-        listings = "SELECT group_concat(listing) FROM entries WHERE version = v.key"
-        rows = self._db.execute(f"SELECT ({listings}), {VERSION} FROM versions v WHERE {where}", values).fetchall()
-        places = self._places(set(chain.from_iterable(listed_in.split(",") for listed_in, *_ in rows)))
-        files = []
-        for listed_in, *version in rows:
-            for seen in dict.fromkeys(chain.from_iterable(map(places.__getitem__, listed_in.split(",")))):
-                file = file_use(version, seen.place, None)
-                files.append(file if seen.is_redacted else redacted_file(file))
-        return files
+        return list(self._files(self._db.execute(f"{_VERSIONS} {where}", values)))
+
+    def _files(self, rows: Iterator[Row]) -> Iterator[FileUse]:
+        """Each row of _VERSIONS, once for each place that it was seen in."""
+        while some := list(islice(rows, _ROWS_AT_ONCE)):
+            places = self._places(set(",".join(row[0] for row in some).split(",")))
+            for listed_in, *version in some:
+                for seen in dict.fromkeys(chain.from_iterable(map(places.__getitem__, listed_in.split(",")))):
+                    file = file_use(version, seen.place, None)
+                    yield file if seen.is_redacted else redacted_file(file)
 
     def _places(self, listings: Iterable[str]) -> dict[str, list[_Seen]]:
         """Of the pods that each had their own copy of a listing, one stands for all."""
@@ -282,3 +291,8 @@ class FileIndex:
         if key not in self._batches:
             self._batches[key] = StoredBatch(self._db, row)
         return self._batches[key]
+
+
+@lru_cache(maxsize=256)
+def _unpacked(positions: str) -> Positions:
+    return shared_positions(json.loads(f"[{positions}]"))

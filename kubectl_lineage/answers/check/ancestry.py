@@ -14,7 +14,7 @@ from kubectl_lineage.answers.graph.lineage import arrivals_by
 from kubectl_lineage.answers.graph.walk import CLOCK_SKEW, Arrival, WalkUp
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.model import FileUse, Run, Task
-from kubectl_lineage.model.batches import Batch, Key, Part, Use, distinct_uses, parts_of
+from kubectl_lineage.model.batches import Batch, Key, Part, Positions, Use, distinct_uses, parts_of
 from kubectl_lineage.store.entries import Entry
 
 
@@ -83,6 +83,11 @@ class Ancestry:
     def uses(self, parts: Sequence[Part], test: Callable[[Entry], object]) -> list[Use]:
         keys = ((batch, entry.position) for batch, entry in self.entries(parts, test))
         return [use for part in parts_of(keys) for use in part.uses()]
+
+    def uses_at(self, parts: Sequence[Part], find: Callable[[int], Positions]) -> list[Use]:
+        """The listed files among these that `find` picks from their listings."""
+        listed = (part for part in parts if not part.batch.is_of_folders)
+        return [use for batch, positions in listed for use in batch.uses(positions & find(batch.listing))]
 
     def violation(self, rule: Rule, run: str, message: str, gap: str | None = None) -> Violation:
         """Of a run as a whole."""

@@ -102,7 +102,7 @@ def _read_message(ban: Ban, read: FileUse | None) -> str:
 
 
 def _in_target(question: Question, target: Target, finder: Finder, bans: Sequence[Ban]) -> Iterator[Violation]:
-    own = [*target.files, *(use for found in target.local_objects.values() for use in found)]
+    own = [*target.files, *(use for file in target.local for use in target.objects_of(file))]
     holding = [(file, finder.holding(file)) for file in distinctive(question.roles, own)] if bans else []
     for ban in bans:
         copies = [file for file, selections in holding if ban.selection in selections]

@@ -43,7 +43,7 @@ def unmade_files(ancestry: Ancestry, target: Target) -> Iterator[Violation]:
             by_name[name].append(write)
     writes, unproven = [], defaultdict(list)
     for file in files:
-        records = _records_of(target, file)
+        records = [file, *target.objects_of(file)]
         near = [write for it in records for name in (it.sha256 or "", it.uri) for write in by_name.get(name, ())]
         if proven := [write for write in near if any(_is_proof(write, it, target) for it in records)]:
             writes += [(file, write) for write in proven]
@@ -70,13 +70,6 @@ def _telling(question: Question, target: Target) -> list[FileUse]:
     files = target.local or target.current or list({use.sha256 or use.uri: use for use in target.versions}.values())
     files = [file for file in files if file.size != 0]
     return [file for file in files if question.roles.of(file) != "bookkeeping" and not is_paperwork(file)] or files
-
-
-def _records_of(target: Target, file: FileUse) -> list[FileUse]:
-    """A local file may be known only as an object whose ETag is its MD5."""
-    if not target.local:
-        return [file]
-    return [file, *target.local_objects.get(file.uri, ())]
 
 
 def _is_proof(write: Use, file: FileUse, target: Target) -> bool:

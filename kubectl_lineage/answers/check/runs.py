@@ -93,7 +93,8 @@ def unlisted_reads(ancestry: Ancestry) -> list[tuple[str, str]]:
 
 def unhashed_uses(ancestry: Ancestry, parts: Sequence[Part]) -> list[Use]:
     """Of listed files that can matter."""
-    return [use for use in ancestry.uses(parts, lambda entry: not entry.sha256) if _needs_a_hash(ancestry, use.file)]
+    unhashed = ancestry.uses_at(parts, ancestry.question.index.entries.unhashed)
+    return [use for use in unhashed if _needs_a_hash(ancestry, use.file)]
 
 
 def _needs_a_hash(ancestry: Ancestry, file: FileUse) -> bool:

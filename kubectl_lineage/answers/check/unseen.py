@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from kubectl_lineage.answers.check.ancestry import Ancestry
 from kubectl_lineage.answers.check.policy import Rule
@@ -33,7 +34,8 @@ def unseen_sources(ancestry: Ancestry) -> Iterator[Violation]:
 
 
 def logs_read(ancestry: Ancestry, run: str) -> list[Use]:
-    return logs_among(ancestry.question, ancestry.uses(ancestry.reads(run), lambda entry: entry.uri.endswith(".log")))
+    find_logs = partial(ancestry.question.index.entries.ending_with, suffix=".log")
+    return logs_among(ancestry.question, ancestry.uses_at(ancestry.reads(run), find_logs))
 
 
 def unnamed_downloads(ancestry: Ancestry, run: str) -> list[Key]:

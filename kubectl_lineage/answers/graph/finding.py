@@ -24,10 +24,11 @@ class Finder:
         self._places = [each for each in self._selections if each.place]
         self._stems = tuple(each.stem for each in self._places)
         self._unhashed_uris = {uri for each in self._selections for uri in each.unhashed_uris}
-        self._by_hash: dict[str | None, list[Selection]] = defaultdict(list)
+        self._by_hash: dict[str, list[Selection]] = defaultdict(list)
         for selection in self._selections:
             for sha256 in selection.hashes:
                 self._by_hash[sha256].append(selection)
+        self._search = self._index.entries.search_for(self._by_hash, [*self._stems, *self._unhashed_uris])
         self._found: dict[object, dict[Selection, set[int]]] = {}
         self._with_copy_of = cache(self._find_copies)
         self._versions = cache(lambda selection: target_of(question, Selection("", hashes=selection.hashes)).versions)
@@ -54,7 +55,7 @@ class Finder:
     def _in_listing(self, batch: Batch) -> Iterator[tuple[Selection, int]]:
         unclear = set()
         twins = self._index.entries.with_twins(batch.listing) if self._places else ()
-        for position, uri, sha256, _, has_namesake in self._index.entries.of(batch.listing):
+        for position, uri, sha256, _, has_namesake in self._search(batch.listing, twins):
             if sha256 in self._by_hash:
                 yield from ((selection, position) for selection in self._by_hash[sha256])
             if uri.startswith(self._stems):

@@ -79,7 +79,6 @@ class _Shared(NamedTuple):
 class Flows:
     def __init__(self, index: FileIndex, linker: Linker) -> None:
         self.index, self._linker = index, linker
-        self._perhaps_written = cache(index.entries.perhaps_written)
         self._perhaps_copied = cache(index.perhaps_copied)
         self._into = cache(self._link)
         self._is_near_written_folder = cache(self._find_written_folder)
@@ -95,7 +94,7 @@ class Flows:
             return []
         if self._may_meet_folders(reads.batch):
             return self._into(reads)
-        positions = reads.positions & self._perhaps_written(reads.batch.listing)
+        positions = reads.positions & self.index.entries.perhaps_written(reads.batch.listing)
         return self._into(Part(reads.batch, positions)) if positions else []
 
     def out_of(self, writes: Part) -> list[Flow]:

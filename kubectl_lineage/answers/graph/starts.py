@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from kubectl_lineage.answers.graph.edges import evidence, is_marker, was_there_before
 from kubectl_lineage.answers.graph.writes import END_OF_TIME
@@ -84,25 +85,31 @@ def telling_writes(question: Question, target: Target) -> list[Use]:
 
 
 def readers(question: Question, target: Target) -> list[Part]:
-    versions = with_aliases(question.index, target.versions)
+    index = question.index
+    versions = with_aliases(index, target.versions)
     hashes = _hashes(use for use in versions if use.size and (target.by_content or is_telling(question, use)))
-    by_uri: dict[str, list[FileUse]] = defaultdict(list)
-    for use in versions:
-        by_uri[use.uri].append(use)
+    by_uri = cache(lambda: _by_uri(versions))
 
     def is_target(read: FileUse) -> bool:
-        namesakes = by_uri.get(read.uri, ())
+        namesakes = by_uri().get(read.uri, ())
         return read.sha256 in hashes or any(use.is_in_place_of(read) and is_same(use, read) for use in namesakes)
 
     # A place stands for every version that was seen there, so its reads need no closer look.
     whole = {use.endpoint for use in target.versions if use.endpoint and not target.by_content}
-    found = dict(question.index.reads_like(question.index.under_several_names(hashes), ()))
-    for batch, positions in question.index.reads_like((), by_uri):
+    found = dict(index.reads_like(index.under_several_names(hashes), ()))
+    for batch, positions in index.reads_like((), {use.uri for use in versions}):
         if batch.endpoint not in whole:
             positions = frozenset(read.position for read in batch.uses(positions) if is_target(read.file))
         if positions:
             found[batch] = found[batch] | positions if batch in found else positions
     return [*(Part(*each) for each in found.items()), *question.linker.folders.reads_holding(versions)]
+
+
+def _by_uri(files: Iterable[FileUse]) -> dict[str, list[FileUse]]:
+    by_uri = defaultdict(list)
+    for file in files:
+        by_uri[file.uri].append(file)
+    return by_uri
 
 
 def is_telling(question: Question, use: FileUse) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kubectl_lineage.answers.graph.starts import with_aliases
-from kubectl_lineage.answers.local_files import recorded_as
+from kubectl_lineage.answers.local_files import records_of
 from kubectl_lineage.model import FileUse, Run
 from kubectl_lineage.store.index import FileIndex
 
@@ -33,7 +33,7 @@ def judge(index: FileIndex, file: FileUse, recorded: FileUse) -> Check:
     elif recorded.size not in (None, file.size):
         state = "changed"
     else:
-        aliases = with_aliases(index, recorded_as(index, file))
+        aliases = with_aliases(index, records_of(index, [file])[file.uri])
         is_proven = recorded.etag and any(it.is_in_place_of(recorded) and it.etag == recorded.etag for it in aliases)
         state = "ok" if is_proven else "unknown"
     return Check(file.path or "", state, file, recorded)

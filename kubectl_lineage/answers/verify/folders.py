@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from kubectl_lineage.answers.graph.makers import shared_ending
 from kubectl_lineage.answers.graph.starts import writers
-from kubectl_lineage.answers.local_files import local_uri, recorded_as
+from kubectl_lineage.answers.local_files import local_uri
 from kubectl_lineage.answers.places import current_versions
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.answers.targets import Target
@@ -41,10 +41,10 @@ def check_folder(question: Question, target: Target) -> list[Check]:
     return sorted(checks.values(), key=lambda check: check.name)
 
 
-def check_file(question: Question, file: FileUse, likely_uri: str | None) -> Check:
+def check_file(question: Question, target: Target, file: FileUse, likely_uri: str | None) -> Check:
     """Any recorded version will do, unless its name says which it should be."""
     index, name = question.index, file.path or ""
-    versions = recorded_as(index, file)
+    versions = target.records[file.uri]
     namesakes = index.at(file.uri) or (index.at(likely_uri) if likely_uri else [])
     if likely_uri is None and not namesakes and not versions:
         namesakes = index.ending_with(f"/{os.path.basename(name)}")
@@ -61,7 +61,7 @@ def _originals(question: Question, target: Target) -> Iterator[_Original]:
     """As few as explain all the files that some run wrote."""
     names: dict[str | None, list[str]] = defaultdict(list)
     for file in (file for file in target.local if file.size):
-        for version in recorded_as(question.index, file):
+        for version in target.records[file.uri]:
             names[version.sha256 or version.etag].append(_relative(file, target))
     # By run and by the folder that the copy would be of: the local names that it explains, and their URIs.
     explained: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
@@ -118,12 +118,12 @@ def _without_original(question: Question, target: Target, files: list[FileUse]) 
     votes = Counter(
         folder
         for file in target.local
-        for folder in {use.uri.removesuffix(_relative(file, target)) for use in recorded_as(question.index, file)}
+        for folder in {use.uri.removesuffix(_relative(file, target)) for use in target.records[file.uri]}
         if file.size and folder.endswith("/")
     )
     folder = max(votes, key=votes.__getitem__, default=local_uri(Path(target.name)))
     for file in files:
-        yield check_file(question, file, posixpath.join(folder, _relative(file, target)))
+        yield check_file(question, target, file, posixpath.join(folder, _relative(file, target)))
 
 
 def _relative(file: FileUse, target: Target) -> str:

@@ -6,12 +6,11 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from kubectl_lineage.answers.graph.doubts import Doubt
 from kubectl_lineage.answers.graph.lineage import ReachedRun, trace_up
-from kubectl_lineage.answers.local_files import local_file, paths_below, this_machine
+from kubectl_lineage.answers.local_files import file_reader, local_file, paths_below, this_machine
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.answers.targets import NotRecorded, Target
 from kubectl_lineage.answers.verify.checks import Check, judge, unlisted
@@ -76,7 +75,7 @@ def _checks(question: Question, target: Target, copy: Path | None) -> list[Check
     if target.local and not copy:
         if target.is_local_folder:
             return check_folder(question, target)
-        return [check_file(question, target.local[0], None)]
+        return [check_file(question, target, target.local[0], None)]
     if not target.versions:
         raise NotRecorded(question, target)
     if not target.by_content:
@@ -151,7 +150,7 @@ def _on_this_machine(wanted: list[FileUse], inputs: list[FileUse]) -> dict[int, 
 
 def _in_copy(wanted: list[FileUse], inputs: list[FileUse], copy: Path, paths: list[Path]) -> dict[int, FileUse]:
     """An input is not due, so a file is taken for it only if that has its content, or its whole name."""
-    read = cache(local_file)
+    read = file_reader()
     found = locate(wanted, paths, read)
     taken = {file.path for file in found.values()}
     spare = [path for path in paths if str(path) not in taken]
