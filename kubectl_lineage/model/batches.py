@@ -110,6 +110,16 @@ def distinct_uses(parts: Iterable[Part]) -> Iterator[Use]:
     return (use for part in first.values() for use in part.uses())
 
 
+def shared_positions(positions: Iterable[int]) -> Positions:
+    """Equal sets are mostly one object. Ten thousand runs' own would take more memory than all else in an answer."""
+    return _remembered(frozenset(positions))
+
+
+@lru_cache(maxsize=256)
+def _remembered(positions: Positions) -> Positions:
+    return positions
+
+
 @lru_cache(maxsize=4096)
 def _first(count: int) -> Positions:
     return frozenset(range(count))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.model.batches import Actor, Batch, Positions, Use
+from kubectl_lineage.model.batches import Actor, Batch, Use
 from kubectl_lineage.model.files import FileUse, from_blob
 from kubectl_lineage.redacting import REDACTION, redacted_file
 from kubectl_lineage.store.codec import cluster_from, endpoint_from
@@ -79,16 +79,6 @@ class StoredBatch(Batch):
         if time != NO_TIME:
             return time
         return self.actor.finished if self.is_written else self.actor.started
-
-
-def shared_positions(positions: Iterable[int]) -> Positions:
-    """Equal sets are mostly one object. Ten thousand runs' own would take more memory than all else in an answer."""
-    return _remembered(frozenset(positions))
-
-
-@lru_cache(maxsize=256)
-def _remembered(positions: Positions) -> Positions:
-    return positions
 
 
 @lru_cache(maxsize=1024)

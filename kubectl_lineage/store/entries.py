@@ -8,9 +8,9 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from kubectl_lineage.model import FileUse
-from kubectl_lineage.model.batches import Positions
+from kubectl_lineage.model.batches import Positions, shared_positions
 from kubectl_lineage.model.files import from_blob, to_blob
-from kubectl_lineage.store.batches import Row, shared_positions
+from kubectl_lineage.store.batches import Row
 from kubectl_lineage.store.catalog import names_starting
 from kubectl_lineage.store.database import StoreFile
 from kubectl_lineage.store.listings import IS_FETCHED, VERSION, Place, file_use

@@ -10,10 +10,10 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from kubectl_lineage.model import FileUse
-from kubectl_lineage.model.batches import Batch, Part, Positions, Use
+from kubectl_lineage.model.batches import Batch, Part, Positions, Use, shared_positions
 from kubectl_lineage.model.files import from_blob, to_blob
 from kubectl_lineage.redacting import REDACTION, redacted_file
-from kubectl_lineage.store.batches import BATCHES, Row, StoredBatch, place_of, shared_positions
+from kubectl_lineage.store.batches import BATCHES, Row, StoredBatch, place_of
 from kubectl_lineage.store.catalog import names_starting
 from kubectl_lineage.store.database import StoreFile
 from kubectl_lineage.store.entries import HAS_NAMESAKE, IN_LISTING, Entries

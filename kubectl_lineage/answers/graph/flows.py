@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from kubectl_lineage.answers.graph.edges import Evidence, Joined, Link, Linker
 from kubectl_lineage.answers.graph.writes import MOST_REMEMBERED, hashes_of
-from kubectl_lineage.model.batches import Actor, Batch, Key, Part, Positions, Use
+from kubectl_lineage.model.batches import Actor, Batch, Key, Part, Positions, Use, shared_positions
 from kubectl_lineage.model.files import from_blob
-from kubectl_lineage.store.batches import shared_positions
 from kubectl_lineage.store.index import FileIndex
 
 
