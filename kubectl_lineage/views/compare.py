@@ -33,7 +33,7 @@ def comparison_lines(top: RunComparison, folds: bool) -> list[str]:
         first, *others = labels.folded((_file(it) for it in earlier.explains), 1)
         lines += ["", f"Upstream, {labels.short_uri(first.uri)}{' and more' if others else ''} came from:"]
         table = _table(earlier, folds, known_only=True)[1:] or ["Nothing is known to differ between them."]
-        lines += [f"  {line}" for line in (*_both_runs(earlier), *table, *_changes(earlier, folds))]
+        lines += [f"  {line}" for line in (*_makers(earlier), *table, *_changes(earlier, folds))]
     if any(it.is_cut_short for it in top.walk()):
         lines += ["", CUT_SHORT]
     return lines + labels.section("Gaps (more may differ):", labels.gap_lines(top.gaps, 6 if folds else None))
@@ -52,6 +52,7 @@ def comparison_data(top: RunComparison) -> Data:
                 side: [task.id for task in tasks] or None for side, tasks in zip("ab", comparison.trials, strict=True)
             },
             "caches": list(files_data(comparison.caches, top.roles)),
+            "commonAncestor": comparison.common_ancestor and comparison.common_ancestor.id,
             "upstream": list(map(level, comparison.upstream)),
         }
 
@@ -108,6 +109,15 @@ def cause_label(difference: Difference) -> str:
 def _both_runs(comparison: RunComparison) -> list[str]:
     sides = zip("AB", (comparison.a, comparison.b), comparison.trials, strict=True)
     return [f"{side}  {labels.run_label(run)}{_trial(tasks)}" for side, run, tasks in sides]
+
+
+def _makers(comparison: RunComparison) -> list[str]:
+    """A common ancestor did not make the files that differ. It is only what their maker is compared with."""
+    if not (common := comparison.common_ancestor):
+        return _both_runs(comparison)
+    a, b = _both_runs(comparison)
+    maker, other = (b, a) if common.id == comparison.a.id else (a, b)
+    return [maker, "It is compared with the run that made the files beside, which both read:", other]
 
 
 def _trial(tasks: Sequence[Task]) -> str:
@@ -168,7 +178,7 @@ def _verdicts(comparison: RunComparison) -> Iterator[str]:
 
 def _table(comparison: RunComparison, folds: bool, known_only: bool = False) -> list[str]:
     groups: dict[tuple[str, bool, bool], list[Difference]] = {}
-    for it in comparison.differences:
+    for it in comparison.telling:
         if not (folds and it.note == "masked"):
             groups.setdefault((it.category, it.state == "unknown", it.minor), []).append(it)
     if not known_only:

@@ -112,7 +112,7 @@ def test_what_a_shell_gave_to_python_is_compared_and_is_otherwise_unknown(histor
     assert [it["name"] for it in history.compared(trial(0.1), bare)["differences"] if it["a"]] == ["--rate"]
 
 
-def test_a_shard_that_only_one_run_read_is_followed_to_its_source(history):
+def test_a_shard_that_only_one_run_read_is_followed_to_its_source(history, answers):
     def pipeline(parts):
         shards = [file(f"/data/shards/{part}.jsonl", f"shard {part}") for part in parts]
         history.add("prepare", [file(f"/data/raw/{part}.csv", part) for part in parts], shards)
@@ -122,7 +122,11 @@ def test_a_shard_that_only_one_run_read_is_followed_to_its_source(history):
     pipeline("d")
     topped_up = history.add("train", [file(f"/data/shards/{part}.jsonl", f"shard {part}") for part in "abd"])
     assert history.compared(before, topped_up)["cause"]["name"] == "pvc://data/raw/d.csv"
-    assert history.compared(before, pipeline("abc"))["cause"]["name"] == "pvc://data/raw/c.csv"
+    for pair in ((before, topped_up), (topped_up, before)):
+        text = str(answers.compare(*pair))
+        assert "which both read" in text and "raw/d.csv" in text and "raw/a.csv" not in text
+    remade = history.compared(before, pipeline("abc"))
+    assert remade["cause"]["name"] == "pvc://data/raw/c.csv" and remade["upstream"][0]["commonAncestor"] is None
 
 
 def test_a_folder_stands_for_the_maker_of_its_weights_and_not_of_its_tokenizer(history):

@@ -42,11 +42,20 @@ class RunComparison:
     metrics: tuple[Mapping[str, float], Mapping[str, float]]
     trials: tuple[Sequence[Task], Sequence[Task]]  # Empty for a run that is compared whole.
     explains: Sequence[Difference] = ()  # The differing inputs that these two runs made.
+    common_ancestor: RunSummary | None = None  # One of these two, if it made inputs of both the runs downstream.
 
     @property
     def gaps(self) -> list[RunGap]:
         """Here and upstream."""
         return list({(gap.run.id, gap.gap): gap for each in self.walk() for gap in each.own_gaps}.values())
+
+    @property
+    def telling(self) -> Sequence[Difference]:
+        """Less the files that only the common ancestor read, since neither run downstream lacks those."""
+        if not self.common_ancestor:
+            return self.differences
+        its_own = "removed" if self.common_ancestor.id == self.a.id else "added"
+        return [it for it in self.differences if not (it.state == its_own and isinstance(it.a or it.b, FileUse))]
 
     def verdict(self, category: str) -> Sameness:
         found = self.outputs if category == "outputs" else [it for it in self.differences if it.category == category]
@@ -66,7 +75,7 @@ class RunComparison:
 
         `effect` is how a file that these runs made differs. An extra shard comes of an extra source, not a missing one.
         """
-        known = [it for it in self.differences if it.state != "unknown" and not it.is_aside]
+        known = [it for it in self.telling if it.state != "unknown" and not it.is_aside]
         if not known:
             return None
         first = known[0]
@@ -107,7 +116,8 @@ def compare_runs(question: Question, a: Maker, b: Maker, seen: set[RunPair]) -> 
     one, other = load_sources(question, a, b)
     found = differences.between(one, other, question.roles)
     makers = _makers(question, one, found), _makers(question, other, found)
-    usual = _usual_maker(question, one, makers[0], found), _usual_maker(question, other, makers[1], found)
+    beside = _makers_beside(question, one, found), _makers_beside(question, other, found)
+    usual = _sole({*makers[0].values()} or beside[0]), _sole({*makers[1].values()} or beside[1])
     upstream, is_cut_short = [], False
     for pair, explains in _by_makers(found, *makers, *usual).items():
         # Where one of the two continues from the other, going on would only repeat the comparison.
@@ -116,7 +126,12 @@ def compare_runs(question: Question, a: Maker, b: Maker, seen: set[RunPair]) -> 
         if is_cut_short := len(seen) >= _MOST_COMPARISONS:
             break
         seen.add(pair)
-        upstream.append(replace(compare_runs(question, *pair, seen), explains=explains))
+        earlier = replace(compare_runs(question, *pair, seen), explains=explains)
+        if pair[0] in beside[1] and not makers[0]:
+            earlier = replace(earlier, common_ancestor=earlier.a)
+        elif pair[1] in beside[0] and not makers[1]:
+            earlier = replace(earlier, common_ancestor=earlier.b)
+        upstream.append(earlier)
     summaries = question.store.catalog.among([a.run, b.run])
     caches = [*one.caches, *other.caches]
     return RunComparison(
@@ -158,18 +173,17 @@ def _makers(question: Question, sources: Sources, found: Sequence[Difference]) -
     return {link.read.file.version: Maker(link.write.actor.run, link.write.actor.group) for link in links}
 
 
-def _usual_maker(
-    question: Question, sources: Sources, makers: dict[object, Maker], found: Sequence[Difference]
-) -> Maker | None:
-    """The one run that made this side's differing inputs or, failing those, its files beside the other's extra ones."""
-    runs = set(makers.values())
-    if not runs:
-        extra = (it.name for it in found if it.state in ("added", "removed") and isinstance(it.a or it.b, FileUse))
-        folders = set(map(dirname, extra))
-        beside = (read for read in sources.reads.values() if dirname(read.file.uri) in folders)
-        links = question.linker.links_to(islice(beside, _MOST_NEIGHBOURS)) if folders else []
-        runs = {Maker(link.write.actor.run, link.write.actor.group) for link in links}
-    return runs.pop() if len(runs) == 1 else None
+def _makers_beside(question: Question, sources: Sources, found: Sequence[Difference]) -> set[Maker]:
+    """Of this side's inputs in the folders where only one side has some file."""
+    extra = (it.name for it in found if it.state in ("added", "removed") and isinstance(it.a or it.b, FileUse))
+    folders = set(map(dirname, extra))
+    beside = (read for read in sources.reads.values() if dirname(read.file.uri) in folders)
+    links = question.linker.links_to(islice(beside, _MOST_NEIGHBOURS)) if folders else []
+    return {Maker(link.write.actor.run, link.write.actor.group) for link in links}
+
+
+def _sole(makers: set[Maker]) -> Maker | None:
+    return next(iter(makers)) if len(makers) == 1 else None
 
 
 def _by_makers(
