@@ -21,6 +21,10 @@ PLACES = """
     open https%3A%2F%2Fme%3AKEY%40files.example
     unzip -P KEY rows.zip
     7z x -pKEY rows.7z
+    sqlcmd -U me -P KEY
+    openssl enc -d -aes256 -k KEY
+    smbclient -U me%KEY //files/share
+    vault login hvs.KEY
     dvc remote modify store secret_access_key KEY
     git config user.password KEY
     echo <password>KEY</password>
@@ -32,6 +36,8 @@ ORDINARY = """
     cat /var/run/secrets/kubernetes.io/serviceaccount/namespace /data/tokens/KEY
     kubectl get secret training-database-credentials
     mkdir -p /data/unzipped && unzip -q rows.zip
+    wget https://files.example/rows.zip -P /data
+    fetch rows.7z -parallel
 """
 PIECES = [*"\"'\\=:/@?&#;<>{}[]-$ \n\r\t\0é", "\udcff", "://", "%40", "***", "token", "password", "curl ", "-p", KEY]
 NOISE = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
