@@ -33,7 +33,7 @@ class InPods:
     def run(self, name, steps):
         script = f'python3 -Bm benchmarks.chaos_round /data/shards http://server:{PORT} "$0"; exit $?'
         manifest = job(name, ["sh", "-c", script, steps], claims=["data"], container={"workingDir": "/data"})
-        self.plugin.apply(manifest, "--collector=none", code=None)
+        self.plugin.apply(manifest, "--collector=none", code=None, timeout=900)
         return self.namespace.kubectl("logs", f"job/{name}"), self.plugin.json("show", f"job/{name}")
 
 
