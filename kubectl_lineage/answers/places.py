@@ -17,6 +17,7 @@ from kubectl_lineage.store.folders import folder_of
 from kubectl_lineage.store.index import FileIndex
 
 _AWS = Endpoint("server", "aws")
+_MANY_VERSIONS = 10
 
 
 def current_versions(question: Question, versions: list[FileUse]) -> list[FileUse]:
@@ -26,12 +27,24 @@ def current_versions(question: Question, versions: list[FileUse]) -> list[FileUs
     by_uri: dict[str, list[FileUse]] = defaultdict(list)
     for use in versions:
         by_uri[use.uri].append(use)
+    for uri, uses in by_uri.items():
+        if len(uses) > _MANY_VERSIONS and (last := _plainly_last(question.index, uses)):
+            by_uri[uri] = [last]
     contested = question.linker.writes.at([uri for uri, uses in by_uri.items() if len(uses) > 1])
     written = {identity(write.file): write.at for timeline in contested.values() for write in timeline.writes}
     return [
         max(uses, key=lambda use: written.get(identity(use)) or (use.modified or 0) - SECOND)
         for uses in by_uri.values()
     ]
+
+
+def _plainly_last(index: FileIndex, versions: list[FileUse]) -> FileUse | None:
+    """A short cut: the version that was last written in their place, if no other was modified after that."""
+    write = index.last_write_at(versions[0].uri)
+    if not write or any((use.modified or 0) - SECOND >= write.at for use in versions):
+        return None
+    alike = (use for use in versions if use.sha256 == write.file.sha256)
+    return next((use for use in alike if identity(use) == identity(write.file)), None)
 
 
 def identity(use: FileUse) -> tuple[object, ...]:

@@ -18,7 +18,7 @@ from kubectl_lineage.store.catalog import names_starting
 from kubectl_lineage.store.database import StoreFile
 from kubectl_lineage.store.entries import HAS_NAMESAKE, IN_LISTING, Entries
 from kubectl_lineage.store.folders import FolderIndex
-from kubectl_lineage.store.listings import IS_FETCHED, VERSION, Place, file_use
+from kubectl_lineage.store.listings import IS_FETCHED, NO_TIME, VERSION, Place, file_use, unpack_times
 from pod_shim.redaction import MASK, mask_name
 
 _OF_RUN = "runs CROSS JOIN tasks ON tasks.run = runs.key CROSS JOIN uses ON uses.task = tasks.key"
@@ -116,6 +116,18 @@ class FileIndex:
 
     def writes_at(self, uris: Iterable[str]) -> list[Use]:
         return self._writes("v.uri", map(to_blob, uris))
+
+    def last_write_at(self, uri: str) -> Use | None:
+        """Much quicker than loading them all. None also if their own times do not tell which it is."""
+        query = f"SELECT listing, position, times {_LISTED} AND written = 1 CROSS JOIN uses USING (listing)"
+        rows = self._db.execute(f"{query} WHERE uri = ?", [to_blob(uri)])
+        writes = sorted((unpack_times(times)[position], listing, position) for listing, position, times in rows)
+        times = [time for time, _, _ in writes]
+        if not times or NO_TIME in times or times.count(times[-1]) > 1:
+            return None
+        at, listing, position = writes[-1]
+        batch = next(batch for batch in self._batches_of([listing])[listing] if batch.time(position) == at)
+        return batch.uses([position])[0]
 
     def written_once(self, reads: Part) -> Iterator[tuple[Batch, list[tuple[int, int, FileUse]]]]:
         """By their one writer, the hashed files whose names never had another version, and that have no details.

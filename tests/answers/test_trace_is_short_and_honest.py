@@ -1,6 +1,6 @@
 from kubectl_lineage.model import Gap, Rollup
 from tests.support.history import content, file
-from tests.support.records import digest
+from tests.support.records import digest, moment
 
 HOSTILE = "/data/\x1b[2J\nfake line\udcff‮.pt"
 
@@ -103,3 +103,14 @@ def test_a_copier_of_a_few_bytes_comes_after_their_maker(history):
     items = history.plugin.json("trace", history.download("model", "model"))["items"]
     assert [item["id"] for item in items] == [train, publish]
     assert history.plugin.json("compare", "pvc://data/v1", publish)["a"]["id"] == train
+
+
+def test_a_path_that_many_runs_rewrite_means_its_last_version(history):
+    uri = "pvc://data/latest.pt"
+    runs = [history.add("train", [], [file("/data/latest.pt", f"model {number}")]) for number in range(12)]
+    history.add("stored-late", [], [file("/data/latest.pt", "early")], start=50)
+    assert history.traced(uri) == {runs[-1]}
+    restored = history.add("train", [], [file("/data/latest.pt", "model 3")])
+    assert history.traced(uri) == {restored}
+    history.add("evaluate", [file("/data/latest.pt", "put there by hand", modified=moment(4000))], start=5000)
+    assert history.traced(uri) == set()
