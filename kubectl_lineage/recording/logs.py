@@ -55,13 +55,16 @@ def read_output(api: Api, log: ContainerLog, follow: bool, tail: int) -> Iterato
         if held := output.release():
             yield held
 
-    yield from pieces(False) if tail < 0 else _last_lines(pieces(False), tail)
+    if tail < 0:
+        yield from pieces(follow=False)
+    elif last := last_lines(pieces(follow=False), tail):
+        yield last
     if follow and not log.attempt.ended:
         output = OutputFilter(prompt=True)
-        yield from pieces(True)
+        yield from pieces(follow=True)
 
 
-def _last_lines(pieces: Iterable[bytes], number: int) -> list[bytes]:
+def last_lines(pieces: Iterable[bytes], number: int) -> bytes:
     kept: deque[bytes] = deque()
     newlines = 0
     for piece in pieces:
@@ -72,7 +75,7 @@ def _last_lines(pieces: Iterable[bytes], number: int) -> list[bytes]:
     text = b"".join(kept)
     lines = text.removesuffix(b"\n").split(b"\n")[-number:]
     ending = b"\n" if text.endswith(b"\n") else b""
-    return [b"\n".join(lines) + ending] if number and text else []
+    return b"\n".join(lines) + ending if number else b""
 
 
 def follow_logs(

@@ -63,6 +63,12 @@ def test_short_flags_combine_and_the_last_value_wins():
         parse("-f", "x", "-n")
 
 
+def test_a_dry_run_is_told_as_kubectl_tells_it():
+    for values, expected in ((["", "=client", "=server", "=true"], True), (["=none", "=false", "=False", "=0"], False)):
+        assert {parse(f"--dry-run{value}")[1].is_dry_run for value in values} == {expected}
+    assert not parse()[1].is_dry_run
+
+
 def test_kuberc_supplies_only_what_the_command_line_lacks(tmp_path):
     kuberc = tmp_path / "kuberc"
     options = "[{name: namespace, default: theirs}, {name: server-side, default: 'true'}]"
