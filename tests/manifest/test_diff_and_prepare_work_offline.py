@@ -8,8 +8,10 @@ import threading
 
 import pytest
 
+from kubectl_lineage.errors import LineageError
 from kubectl_lineage.manifest.rewrite.support_objects import MOST_APPLIED_BYTES, split_for_apply
 from kubectl_lineage.shim import shim_files
+from tests.cluster.stored import shown
 from tests.support.cluster import eventually, job
 from tests.support.manifests import JOB, as_kubectl_reads, is_subsequence, read, spliced
 
@@ -52,8 +54,8 @@ def test_the_diff_shows_no_secret_and_no_terminal_control(lineage):
 
 def test_the_items_of_a_typed_list_need_no_kind(lineage):
     items = [{"metadata": {"name": name}, "spec": job(name, "")["spec"]} for name in "ab"]
-    listed = json.dumps({"apiVersion": "batch/v1", "kind": "JobList", "items": items}, indent=1)
-    assert names_in(lineage("diff", "-f", "-", stdin=listed)) == ["a", "b"]
+    text = json.dumps({"apiVersion": "batch/v1", "kind": "JobList", "items": items}, indent=1)
+    assert names_in(lineage("diff", "-f", "-", stdin=text)) == ["a", "b"]
 
 
 def test_files_that_were_joined_may_each_have_a_byte_order_mark(lineage):
@@ -95,13 +97,12 @@ def test_kustomizations_and_generated_jobs_need_kubectl_but_no_cluster(lineage, 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (JOB + "  a: [\n", "STDIN, line 13: "),
+        (JOB + "  a: [\n", "train.yaml, line 13: "),
         (JOB + "\tenv: []\n", "line 12: a tab is used for indentation"),
         (JOB + "a: *absent\n", "line 12: the alias *absent has no anchor"),
         (JOB + "a: &a [*a]\n", "contains itself"),
-        (JOB + "a: {{ .Values.a }}\n", "render the template"),
+        (JOB + "a: {{ .Values.a }}\n", "a list or mapping is used as a key"),
         (JOB + "---\nkind: Job\n", "line 13: this object has no apiVersion"),
-        ("# nothing\n---\n", "STDIN holds no objects"),
         (JOB + " a: b\n", "line 12: this does not continue what comes before it"),
         ("just some text\n", "not a Kubernetes object"),
         (BOMB, "aliases expand to more than the limit of 3 MiB"),
@@ -111,11 +112,40 @@ def test_kustomizations_and_generated_jobs_need_kubectl_but_no_cluster(lineage, 
     ],
     ids=lambda value: value[-20:],
 )
-def test_bad_input_gets_one_message_that_names_the_cause(lineage, text, message):
-    result = lineage("prepare", "-f", "-", stdin=text, code=1)
-    assert result.stdout == ""
-    assert message in result.stderr
-    assert len(result.stderr.splitlines()) == 2
+def test_bad_input_is_refused_with_its_cause_and_a_next_step(text, message):
+    with pytest.raises(LineageError, match=re.escape(message)) as refusal:
+        read(text)
+    assert len(str(refusal.value).splitlines()) == len(refusal.value.hint.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cure"),
+    [
+        (f"```yaml\n{JOB}```\n", "Markdown"),
+        (JOB.replace(": ", ":\xa0", 1), "no-break spaces"),
+        (f"// Training\n{json.dumps(job('a', ''), indent=2)}", "starts with //"),
+        (JOB + "a: {{ .Values.a }}\n", "template"),
+        (JOB.replace("spec:", "{{- if .Values.train }}\nspec:", 1), "template"),
+        (f"{JOB}---\n{JOB}".replace("\n", "\r"), "line ends"),
+        (f"note: |\n  // a:\xa0{{{{\n{JOB} a: b\n".replace("\n", "\r\n"), "Check its indentation"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_a_slip_in_pasting_or_saving_is_named_only_near_the_fault(text, cure):
+    with pytest.raises(LineageError) as refusal:
+        read(text)
+    assert cure in refusal.value.hint
+
+
+def test_a_whole_number_that_json_spells_with_a_point_counts_as_one():
+    whole, with_points = (job("a", "", parallelism=number, completions=number) for number in (4, 4.0))
+    assert json.dumps(spliced(json.dumps(with_points))[1]) == json.dumps(spliced(json.dumps(whole))[1])
+
+
+def test_bad_input_gets_one_message_and_no_output(lineage):
+    for text, message in ((JOB + "  a: [\n", "STDIN, line 13: "), ("# nothing\n---\n", "STDIN holds no objects")):
+        result = lineage("prepare", "-f", "-", stdin=text, code=1)
+        assert result.stdout == "" and message in result.stderr and len(result.stderr.splitlines()) == 2
 
 
 def test_a_wrong_command_line_says_what_to_type(lineage):
@@ -163,6 +193,6 @@ def test_prepared_output_runs_under_plain_kubectl_apply_and_attach_reads_it(klin
     apply(suspend=False)
     eventually(lambda: namespace.get("job/train")["status"].get("succeeded"))
     klineage("attach", "job/train")
-    record = klineage.json("show")
+    record = shown(klineage)
     assert (record["gaps"], record["complete"]) == ([], True)
     assert [output["path"] for output in record["tasks"][0]["outputs"]] == ["/tmp/model"]

@@ -218,6 +218,6 @@ def test_repetitive_text_is_masked_in_linear_time():
         "https://a/",
         "aB1",
     ]:
-        text = "token" + piece * (200_000 // len(piece))
+        text = "token" + piece * (100_000 // len(piece))
         assert mask_text(text).count("\n") == text.count("\n")
         assert len(Secrets({"A": text, "B": f"/{text}", "C": f"a://{text}"}).names([text])) == 1

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import codecs
+import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from kubectl_lineage.errors import LineageError
@@ -26,6 +28,14 @@ _SEPARATOR = re.compile(r"^---(.*)\n\ufeff?", re.MULTILINE)  # Files that were j
 _JSON_OPENING = re.compile(r"[ \t\r\n]*(?=\{)")
 _STRICT_JSON = json.JSONDecoder(parse_constant=int)  # Which refuses NaN and Infinity.
 _SPACE = re.compile(r"[ \t\r\n]*")
+# A parser stops at these, or up to two lines later, in words that do not name them.
+_SLIPS = {
+    r"^```": "Take out the lines of ```, which are Markdown's.",
+    r"^[ -]*\xa0|:\xa0": "Retype the no-break spaces at or above that line. Text from a web page often has them.",
+    r"^[ \t]*//": "Take out the comment that starts with //, which neither YAML nor JSON allows.",
+    r"(^ *|[:-] )\{[{%]": "If this is a template, render it first. Otherwise quote the value.",
+    r"\r(?!\n)": "Save it with LF or CRLF line ends. With CR alone, kubectl reads only the first document.",
+}
 
 
 class Source(NamedTuple):
@@ -128,8 +138,14 @@ def load(source: Source) -> Manifest:
             _check_is_object(document.root)
     except Unreadable as error:
         line = len(LINE_BREAK.findall(text, 0, start + error.position)) + 1
-        raise LineageError(f"{source.name}, line {line}: {error}", error.hint) from None
+        raise LineageError(f"{source.name}, line {line}: {error}", _slip_near(text, line) or error.hint) from None
     return Manifest(source.name, text, documents)
+
+
+def _slip_near(text: str, line: int) -> str:
+    lines = io.StringIO(text, newline="")
+    near = "".join(islice(lines, max(line - 3, 0), line))
+    return next((hint for slip, hint in _SLIPS.items() if re.search(slip, near, re.MULTILINE)), "")
 
 
 def _check_is_object(root: Node | None) -> None:

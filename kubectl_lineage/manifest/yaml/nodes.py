@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from kubectl_lineage.manifest.yaml.scalars import meaning
+
 DEEPEST = 100  # Levels of nesting. The largest public CRDs have about 40.
 LINE_BREAK = re.compile(r"\r\n?|\n")
 INDENTATION_HINT = "Check its indentation, and the quotes and brackets above it."
@@ -82,7 +84,7 @@ def parse_json(text: str) -> Node:
         elif word[0] == '"':
             node = Node(json.loads(word) if "\\" in word else word[1:-1], token.start(), style='"')
         else:
-            node = Node(json.loads(word), token.start())
+            node = Node(meaning(word), token.start())  # To kubectl, 2.0 is a whole number here too.
         node.end = token.end()
         open_nodes[-1].children.append(node)
     return open_nodes[0].children[0]

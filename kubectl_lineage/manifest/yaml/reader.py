@@ -144,7 +144,7 @@ def _tagged(value: str, tag: str) -> Any:
 def _fields_of(key: Node, value: Node) -> dict[str, Node]:
     """What one pair gives its mapping."""
     if key.resolved.is_collection:
-        raise Unreadable("a list or mapping is used as a key", key.start, "Quote it, or render the template.")
+        raise Unreadable("a list or mapping is used as a key", key.start, "Quote it.")
     if not key.is_merge:
         return {as_key(key.data): value}
     fields: dict[str, Node] = {}
