@@ -6,7 +6,7 @@ import base64
 import json
 import threading
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kubectl_lineage.cluster.api import Api
 from kubectl_lineage.cluster.resources import ApiError, resource_path
@@ -170,13 +170,13 @@ class Collector(Caller):
         live: dict[str, str] = {}
         after, until = span
         with self._explained():
-            while page := self._accounts_page(namespace, label=label, name=name, after=after, until=until):
+            while True:
+                page = self.json(namespace, "accounts", label=label, name=name, after=after, until=until)
                 live |= page["live"]
                 if page["position"] <= after:
-                    break
+                    return sealed, live
                 sealed += map(base64.b64decode, page["accounts"])
                 after = page["position"]
-        return sealed, live
 
     def live(self, namespace: str, label: str) -> dict[str, str]:
         return self.accounts(namespace, label, "", Span(_LAST_POSITION))[1]
@@ -184,12 +184,3 @@ class Collector(Caller):
     def forget(self, namespace: str, label: str, run: str, pods: list[str] | None) -> None:
         """Drops a run's accounts, and the frames of these pods or else of the whole submission."""
         self.call("POST", namespace, "erasures", {"pods": pods}, label=label, run=run)
-
-    def _accounts_page(self, namespace: str, **query: Any) -> Any:
-        """None from a collector that is too old to have an observer."""
-        try:
-            return self.json(namespace, "accounts", **query)
-        except CollectorError as error:
-            if error.status != 404:
-                raise
-            return None
