@@ -58,5 +58,7 @@ def run_command(
         raise
     if code := submitted.kubectl_code:
         raise typer.Exit(code if code > 0 else 128 - code)
-    lost = INCOMPLETE if require_complete and submitted.lost_track else 0
-    raise typer.Exit(exit_code(submitted.runs, require_complete) or lost)
+    if code := exit_code(submitted.runs, require_complete):
+        raise typer.Exit(code)
+    if require_complete and submitted.lost_track:
+        raise typer.Exit(INCOMPLETE)

@@ -87,7 +87,9 @@ def pod_state(pod: Object) -> tuple[str, str]:
         return phase, ""
     if any("waiting" not in each.get("state", {}) for each in items_at(pod, "status.containerStatuses")):
         return "Running", ""  # The phase lags behind a container that ends at once.
-    return "Init" if find(pod, "status.initContainerStatuses") else phase, ""
+    if find(pod, "status.initContainerStatuses"):
+        return "Init", ""
+    return phase, ""
 
 
 def disruption(pod: Object) -> str:

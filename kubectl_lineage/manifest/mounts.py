@@ -80,8 +80,9 @@ def _bucket(source: Object, in_namespace: Endpoint) -> Location | None:
     options = _options([*map(str, find_all(source, "mountOptions.*")), attributes.get("mountoptions", "")])
     driver = csi.get("driver")
     if driver == "gcsfuse.csi.storage.gke.io" and (bucket := handle.partition(":")[0] or attributes.get("bucketname")):
-        # With "_", the first folder of a path is its bucket.
-        return "gs:/" if bucket == "_" else _below(f"gs://{bucket}", options.get("only-dir", "")), None
+        if bucket == "_":  # The first folder of a path is then its bucket.
+            return "gs:/", None
+        return _below(f"gs://{bucket}", options.get("only-dir", "")), None
     if driver == "s3.csi.aws.com" and (bucket := attributes.get("bucketname")):
         uri, server = bucket_name(options.get("endpoint-url", ""), bucket)
         return _below(uri, options.get("prefix", "")), Endpoint("server", server) if server else None

@@ -35,10 +35,13 @@ def current_origin(argv: Sequence[str], manifests: Iterable[str] = ()) -> Origin
 def _remote_url(status: str) -> str:
     """Of the branch's upstream, else of `origin`, else of the only remote."""
     listing = git_says("config", "--get-regexp", r"^remote\..*\.url$")
-    urls = dict(reversed(re.findall(r"^remote\.([^ ]+)\.url (.*)$", listing, re.MULTILINE)))  # The first is fetched.
-    upstream = [name for name in urls if f"# branch.upstream {name}/" in status]
-    only = list(urls) if len(urls) == 1 else []
-    return next((str(urls[name]) for name in (*upstream, "origin", *only) if name in urls), "")
+    urls: dict[str, str] = {}
+    for name, url in re.findall(r"^remote\.([^ ]+)\.url (.*)$", listing, re.MULTILINE):
+        urls.setdefault(name, url)  # Of several, the first is the one that is fetched from.
+    for name, url in urls.items():
+        if len(urls) == 1 or f"# branch.upstream {name}/" in status:
+            return url
+    return urls.get("origin", "")
 
 
 def login_name() -> str | None:

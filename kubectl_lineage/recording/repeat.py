@@ -21,7 +21,8 @@ from kubectl_lineage.cluster.arguments import Flag, KubectlArguments
 from kubectl_lineage.cluster.connection import Connection
 from kubectl_lineage.cluster.resources import ApiError, resource_path
 from kubectl_lineage.errors import LineageError
-from kubectl_lineage.kinds import kind_of
+from kubectl_lineage.kinds import supported_kind
+from kubectl_lineage.manifest.rewrite.support_objects import owner_reference
 from kubectl_lineage.manifest.yaml.load import Source
 from kubectl_lineage.model import Run
 from kubectl_lineage.model.objects import Object
@@ -129,13 +130,11 @@ class Repeater:
                 self.listener.warn(f"the ConfigMaps {workload['metadata']['name']}-config-* are left behind: {error}")
 
     def _hand_over(self, paths: Sequence[str], workload: Object, namespace: str) -> None:
-        kind, name = kind_of(workload), workload["metadata"]["name"]
-        assert kind
+        kind, name = supported_kind(workload), workload["metadata"]["name"]
         live = self._api.find(resource_path(workload["apiVersion"], kind.plural, namespace, name)) if paths else None
         for path in paths:
             if live:
-                owner = {"apiVersion": live["apiVersion"], "kind": live["kind"], "name": name}
-                self._api.patch(path, {"metadata": {"ownerReferences": [owner | {"uid": live["metadata"]["uid"]}]}})
+                self._api.patch(path, {"metadata": {"ownerReferences": [owner_reference(live)]}})
             else:
                 self._api.delete(path)
 

@@ -87,8 +87,9 @@ class _Scanner(Scanner):
     def scan_block_scalar_indicators(self, start_mark: Any) -> Any:
         indicators = self.reader.take(_INDICATORS)
         self.reader.take(_BLANKS)
-        indentation = indicators.strip("+-")
-        return "+" in indicators if indicators != indentation else None, int(indentation) if indentation else None
+        digit = indicators.strip("+-")
+        keeps_blank_lines = {"+": True, "-": False}.get(indicators.strip("123456789"))
+        return keeps_blank_lines, (int(digit) if digit else None)
 
 
 def events_of(text: str) -> Iterator[Any]:

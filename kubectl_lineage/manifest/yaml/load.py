@@ -218,7 +218,8 @@ def join(texts: Iterable[str]) -> str:
         if not text.startswith("---") and (pieces or text.lstrip().startswith("{")):
             pieces.append(f"---{newline}")
         for document in documents:
-            between = text[done : document.start] or (f"---{newline}" if done else "")
+            is_after_json = done and done == document.start
+            between = f"---{newline}" if is_after_json else text[done : document.start]
             pieces += [between, terminated(json_as_yaml(document.text) if document.is_json else document.text)]
             done = document.start + len(document.text)
         pieces.append(text[done:])

@@ -128,7 +128,7 @@ def _is_preparation(pod: Object, container: Object) -> bool:
 
 def secret_sources_of(pod: Object, container: str) -> SecretSources:
     """The live pod also has what an edit, an operator or a webhook added after the rewrite."""
-    return secret_sources([item for item in all_containers(pod) if item["name"] == container], is_of_pod=True)
+    return secret_sources([container_named(pod, container)], is_of_pod=True)
 
 
 def _number(text: object) -> int | None:

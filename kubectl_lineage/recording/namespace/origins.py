@@ -82,7 +82,9 @@ def submitter(api: Api) -> str | None:
 def _seal(origin: Origin, key: PublicKey, largest: int) -> bytes:
     """Without the manifest, if that makes it too large."""
     sealed = SealedBox(key).encrypt(zlib.compress(json.dumps([_VERSION, asdict(origin)]).encode()))
-    return _seal(replace(origin, manifest=None), key, largest) if len(sealed) > largest and origin.manifest else sealed
+    if len(sealed) > largest and origin.manifest:
+        return _seal(replace(origin, manifest=None), key, largest)
+    return sealed
 
 
 def _is_well_formed(origin: Origin) -> bool:

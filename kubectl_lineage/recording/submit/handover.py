@@ -43,10 +43,14 @@ class Outcome:
     withdrawn: list[Object] = field(default_factory=list)  # Deleted again before they had a pod.
 
     @property
+    def errors(self) -> list[str]:
+        """Without the warnings that come before them."""
+        return _ERROR_START.split(self.stderr)[1:]
+
+    @property
     def is_refused(self) -> bool:
         """Whether it failed in such a way that no workload can yet appear."""
-        _, *errors = _ERROR_START.split(self.stderr)
-        return bool(self.code and errors) and all(map(_is_definite, errors))
+        return bool(self.code and self.errors) and all(map(_is_definite, self.errors))
 
     @property
     def submitted(self) -> dict[Plan, Object]:
@@ -138,18 +142,19 @@ class Handover:
             return plan.live(self._api, plan.name)
         if plan.rewrite.changed:
             return next(self._api.items(plan.path, labelSelector=f"{RUN_LABEL}={plan.rewrite.label}"), None)
-        prefix = re.escape(name_of(plan.rewrite.original)[:_LONGEST_NAME_PREFIX])
-        printed = re.findall(rf"(?<![\w.-]){prefix}[a-z0-9]{{5}}(?![\w.-])", outcome.stdout.decode(errors="replace"))
-        namesakes = [
-            other for other in self._plans if name_of(other.rewrite.original) == name_of(plan.rewrite.original)
-        ]
-        names = dict(zip(namesakes, dict.fromkeys(printed), strict=False))  # kubectl prints them in order.
-        return plan.live(self._api, names.get(plan, ""))
+        return plan.live(self._api, self._generated_name(plan, outcome.stdout.decode(errors="replace")))
+
+    def _generated_name(self, plan: Plan, output: str) -> str:
+        """Of a workload that has no label of ours to be found by. kubectl prints names in the order of its input."""
+        stem = name_of(plan.rewrite.original)
+        printed = re.findall(rf"(?<![\w.-]){re.escape(stem[:_LONGEST_NAME_PREFIX])}[a-z0-9]{{5}}(?![\w.-])", output)
+        namesakes = [other for other in self._plans if name_of(other.rewrite.original) == stem]
+        names: dict[Plan, str] = dict(zip(namesakes, dict.fromkeys(printed), strict=False))
+        return names.get(plan, "")
 
     def _fall_back(self, first: Outcome, absent: Sequence[Plan]) -> Outcome:
         """After anything but a definite refusal, the workload may yet appear, and must not be submitted again."""
-        _, *errors = _ERROR_START.split(first.stderr)
-        refusals = [error for error in errors if _REFUSAL.match(error)]
+        refusals = [error for error in first.errors if _REFUSAL.match(error)]
         if len(refusals) < len(absent) or not first.is_refused:
             return first
         second = submit_objects(self._verb, self._arguments, [plan.rewrite.original for plan in absent])
@@ -157,7 +162,7 @@ class Handover:
             plan.give_up(f"the cluster refuses it with our additions: {' '.join(refusal.split())}")
         second.workloads = first.workloads + [(plan, live) for plan in absent if (live := self._find(plan, second))]
         second.stdout = first.stdout + second.stdout
-        if len(errors) > len(absent):  # Other objects failed too.
+        if len(first.errors) > len(absent):  # Other objects failed too.
             second.code, second.stderr = first.code, first.stderr + second.stderr
         if self._arguments.is_on("prune") and not second.code:
             second.stderr += "Warning: nothing was pruned, since the first attempt failed\n"

@@ -55,11 +55,8 @@ def workloads_named(api: Api, arguments: KubectlArguments, store: Store, namespa
             named.append(_stored(api, store, find_run(store, name).id))
         else:
             namesakes = [each for each in find_recorded(api, KINDS, namespace, None) if name_of(each) == name]
-            named.append(
-                NamedWorkload(
-                    None, api.namespace, name, namesakes or find_named(api, kind_from_word("pod"), namespace, name)
-                )
-            )
+            found = namesakes or find_named(api, kind_from_word("pod"), namespace, name)
+            named.append(NamedWorkload(None, api.namespace, name, found))
     return named
 
 
