@@ -41,7 +41,7 @@ def install_crds(cluster):
         present = _installed(cluster)
         missing = [name for name in [*PUBLISHED, *SCHEMALESS] if name not in present]
         for name in missing:
-            _put(cluster, name, _published(PUBLISHED[name]) if name in PUBLISHED else _schemaless(name))
+            _put(cluster, _published(PUBLISHED[name]) if name in PUBLISHED else _schemaless(name))
         if missing:
             cluster.kubectl("wait", "--for=condition=Established", *(f"crd/{name}" for name in missing))
     return {name for name, marked in present.items() if not marked}
@@ -56,7 +56,7 @@ def trainjob_release(cluster, release="v2.3.0"):
     real = TRAINJOBS in install_crds(cluster)
     with _lock("trainjobs"):
         if not real and not _serves(cluster, release):
-            _put(cluster, TRAINJOBS, _published(f"trainjob-{release}"))
+            _put(cluster, _published(f"trainjob-{release}"))
             eventually(lambda: _serves(cluster, release))
         yield _serves(cluster, release)
 
@@ -79,13 +79,13 @@ def _installed(cluster):
     return {row.split()[0]: MARK in row for row in rows}
 
 
-def _put(cluster, name, text):
+def _put(cluster, text):
     cluster.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-", stdin=text)
-    cluster.kubectl("label", "--overwrite", "crd", name, f"{MARK}=true")
 
 
 def _published(stem):
-    return gzip.decompress(shared(f"crds/{stem}.yaml.gz").read_bytes()).decode()
+    text = gzip.decompress(shared(f"crds/{stem}.yaml.gz").read_bytes()).decode()
+    return text.replace("\nmetadata:\n", f"\nmetadata:\n  labels: {{{MARK}: 'true'}}\n", 1)
 
 
 def _schemaless(name):
@@ -100,4 +100,4 @@ def _schemaless(name):
         "versions": [{"name": version, "storage": version == versions[0], **common} for version in versions],
     }
     header = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
-    return json.dumps({**header, "metadata": {"name": name}, "spec": spec})
+    return json.dumps({**header, "metadata": {"name": name, "labels": {MARK: "true"}}, "spec": spec})
