@@ -1,6 +1,7 @@
 import json
 import subprocess
 
+from tests.cluster.stored import listed, shown
 from tests.support.cluster import PYTHON_IMAGE, job
 from tests.support.plugin import files
 
@@ -59,11 +60,20 @@ def test_every_hash_is_right_and_another_machine_gets_the_same_record(namespace,
     assert "/app/train.py" in files(record, "inputs")
     assert applied.stdout.startswith("job.batch/train created\n") and "model.safetensors" in applied.stdout
     assert "] trained\n" in applied.stderr and "[lineage:" not in applied.stderr
-    shown = json.dumps(record)
-    assert commit in shown and "train.json" in shown and "sha256:" in record["tasks"][0]["imageDigest"]
-    assert "not-for-the-record" not in shown
+    printed = json.dumps(record)
+    assert commit in printed and "train.json" in printed and "sha256:" in record["tasks"][0]["imageDigest"]
+    assert "not-for-the-record" not in printed and len(record["clusterId"]) == 16
 
     for _ in range(2):
         colleague("attach", "job/train", "--require-complete")
-        assert colleague.json("show") == record
+        assert shown(colleague) == record
     assert colleague("logs", "job/train").stdout.endswith("trained\n")
+
+    again, detached = (submitter("apply", "-f", "train.json", *flags) for flags in ([], ["--detach"]))
+
+    for result in (again, detached):
+        assert result.stdout.startswith("job.batch/train unchanged\n")
+        assert "job/train had already ended, so nothing ran" in result.stderr
+        assert "] trained" not in result.stderr and "goes on" not in result.stderr
+    assert "earlier record follows" in again.stderr and record["id"] in again.stdout
+    assert [run["id"] for run in listed(submitter)] == [record["id"]]

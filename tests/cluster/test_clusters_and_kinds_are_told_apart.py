@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 from kubectl_lineage.model import Cluster, Endpoint
-from tests.support.cluster import job
 from tests.support.history import History, file
 from tests.support.stand_in_api import StandInApi
 
@@ -95,13 +94,3 @@ def test_clusters_behind_one_host_are_recorded_apart(lineage, cluster, tmp_path,
         lineage("attach", "job/train")
     assert lineage.json("show")["cluster"].endswith("/gpu")
     assert all(path.startswith("/k8s/clusters/gpu/") for path in api.requests) == (picked_by == "path")
-
-
-def test_a_real_cluster_has_one_id_for_everyone(new_machine):
-    first, second = new_machine(), new_machine()
-    first.apply(job("train", "pass"))
-    second("attach", "job/train")
-    assert (
-        len(first.json("show")["clusterId"]) == 16
-        and first.json("show")["clusterId"] == second.json("show")["clusterId"]
-    )

@@ -1,3 +1,4 @@
+from tests.cluster.stored import shown
 from tests.support.cluster import job
 from tests.support.plugin import files
 
@@ -17,9 +18,9 @@ for step in range(14):
 def test_a_log_that_rotates_within_an_enormous_line_loses_no_frame(namespace, klineage, new_machine, apply):
     apply([job("noisy", NOISY)], "--require-complete")
 
-    assert len(files(klineage.json("show"), "outputs")) == 15
+    assert len(files(shown(klineage), "outputs")) == 15
     assert len(namespace.kubectl("logs", "job/noisy")) < 1 << 20, "the log has not rotated"
 
     latecomer = new_machine()  # It sees only the newest log file, where the task has restated its record.
     latecomer("attach", "job/noisy", "--require-complete")
-    assert files(latecomer.json("show"), "outputs") == files(klineage.json("show"), "outputs")
+    assert files(shown(latecomer), "outputs") == files(shown(klineage), "outputs")

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from tests.cluster.stored import shown
 from tests.support.cluster import eventually
 from tests.support.plugin import files
 from tests.support.records import read, wrote
@@ -52,7 +53,7 @@ def test_an_outage_with_an_expired_watch_loses_and_repeats_nothing(lineage, api)
 
     output = finish(process)
 
-    record = lineage.json("show")
+    record = shown(lineage)
     assert record["complete"]
     assert {*files(record, "inputs"), *files(record, "outputs")} == {"/data/during", "/data/unseen"}
     assert (output.count("before"), output.count("during")) == (0, 1)
@@ -84,7 +85,7 @@ def test_a_credential_plugin_is_asked_again_when_its_token_expires(lineage, api,
     api.end_pod("a")
     api.end_job()
     finish(process)
-    record = lineage.json("show")
+    record = shown(lineage)
     assert record["complete"] and list(files(record, "outputs")) == ["/data/late"]
 
 
@@ -96,7 +97,7 @@ def test_a_frame_lost_to_rotation_and_a_pod_never_seen_are_gaps(lineage, api):
     lineage("attach", "job/train")
     lineage("attach", "job/train", "--require-complete", code=3)
 
-    assert sorted(gap["reason"] for gap in lineage.json("show")["gaps"]) == ["FramesLost", "PodsMissing"]
+    assert sorted(gap["reason"] for gap in shown(lineage)["gaps"]) == ["FramesLost", "PodsMissing"]
 
 
 def test_a_pod_deleted_in_mid_run_keeps_what_it_sent(lineage, api):
@@ -111,7 +112,7 @@ def test_a_pod_deleted_in_mid_run_keeps_what_it_sent(lineage, api):
     api.end_job(succeeded=1)
     finish(process)
 
-    record = lineage.json("show")
+    record = shown(lineage)
     assert list(files(record, "outputs")) == ["/data/partial"]
     assert any(gap["reason"] == "PodDeleted" and "preempted" in gap["message"] for gap in record["gaps"])
 
@@ -122,7 +123,7 @@ def test_a_workload_that_exits_cleanly_when_it_is_deleted_has_not_succeeded(line
     api.end_pod("a")
 
     assert "was deleted before it finished" in finish(process, 1)
-    assert not lineage.json("show")["complete"]
+    assert not shown(lineage)["complete"]
 
 
 def test_ctrl_c_prints_the_attach_command_without_the_token_and_says_what_will_be_lost(lineage, api):
@@ -135,13 +136,13 @@ def test_ctrl_c_prints_the_attach_command_without_the_token_and_says_what_will_b
     assert "kubectl lineage attach job/train -n default --context=here\n" in output
     assert "ttlSecondsAfterFinished: 0" in output and "--bundle-dir" in output
     assert api.token not in output
-    assert lineage.json("show")["status"] == "Running"
+    assert shown(lineage)["status"] == "Running"
 
 
 def test_no_wait_takes_what_is_there_and_a_later_attach_completes_it(lineage, api):
     api.send("a", read("/data/early"))
     lineage("attach", "job", "train", "--no-wait")
-    so_far = lineage.json("show")
+    so_far = shown(lineage)
     assert (so_far["status"], so_far["complete"], list(files(so_far, "inputs"))) == ("Running", False, ["/data/early"])
 
     api.end_pod("a")

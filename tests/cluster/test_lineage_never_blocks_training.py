@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from kubectl_lineage.kinds import label_of
+from tests.cluster.stored import gap_reasons, listed, shown
 from tests.support.cluster import job
 from tests.support.plugin import files
 from tests.support.rights import RUN_JOBS, USE_CONFIG_MAPS, policy, user
@@ -24,12 +25,12 @@ def test_an_editor_is_traced_and_one_who_may_not_touch_secrets_gets_a_key_of_the
     submitted = laptop("apply", "-f", "-", modest, "--require-complete", stdin=manifests["own"])
 
     assert "sealed to your own key" in submitted.stderr
-    assert files(laptop.json("show"), "outputs")["/data/count"]["uri"] == "pvc://data/count"
+    assert files(shown(laptop), "outputs")["/data/count"]["uri"] == "pvc://data/count"
     other("attach", "job/shared", editor, "--require-complete")
     assert "Get read access" in laptop("attach", "job/shared", modest, code=1).stderr
     assert "submitter's own key" in other("attach", "job/own", code=1).stderr
     other("attach", "job/own", "--key-file", f"{laptop.env['XDG_CONFIG_HOME']}/kubectl-lineage/key")
-    assert other.json("show", "job/own") == laptop.json("show")
+    assert shown(other, "job/own") == shown(laptop)
 
 
 def test_one_who_may_not_create_our_objects_still_trains_once_and_learns_the_outcome(namespace, klineage, apply):
@@ -40,8 +41,8 @@ def test_one_who_may_not_create_our_objects_still_trains_once_and_learns_the_out
 
     assert "is submitted unchanged and is not traced" in result.stderr and "forbidden" in result.stderr
     assert namespace.on_node("cat", f"{volume}/count") == "ran\n"
-    record = klineage.json("show")
-    assert ([gap["reason"] for gap in record["gaps"]], record["tasks"][0]["exitCode"]) == (["NotTraced"], 7)
+    record = shown(klineage)
+    assert (gap_reasons(record), record["tasks"][0]["exitCode"]) == (["NotTraced"], 7)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +77,7 @@ def test_one_who_may_not_try_a_pod_has_a_job_with_refused_pods_replaced_by_the_o
     assert result.stdout.startswith(f"job.batch/{live['metadata']['name']} created\nRun ")
     assert "is submitted unchanged" in result.stderr and "house rules" in result.stderr
     assert namespace.on_node("cat", f"{volume}/count") == "ran\n"
-    assert [run["status"] for run in klineage.json("runs")["items"]] == ["Succeeded"]
+    assert [run["status"] for run in listed(klineage)] == ["Succeeded"]
 
 
 def test_a_time_out_is_not_a_refusal(namespace, klineage, apply, tmp_path):
@@ -116,5 +117,5 @@ def test_without_the_shim_the_job_runs_and_the_gap_says_why(namespace, klineage,
 
     klineage("attach")
 
-    assert [gap["reason"] for gap in klineage.json("show")["gaps"]] == ["NoShim"]
+    assert gap_reasons(shown(klineage)) == ["NoShim"]
     assert klineage("logs").stdout == "fine\n"

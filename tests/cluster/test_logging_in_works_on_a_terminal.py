@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.cluster.stored import shown
 from tests.support.cluster import eventually, job
 from tests.support.terminal import Terminal
 
@@ -99,7 +100,7 @@ def test_ctrl_c_spares_the_proxy_until_what_is_known_is_stored(klineage):
     assert int(status.partition("SigIgn:")[2].split()[0], 16) & 1 << signal.SIGINT - 1
     terminal.type("\x03")
     assert "goes on in the cluster" in terminal.finish(130)
-    assert klineage.json("show")["status"] == "Running"
+    assert shown(klineage)["status"] == "Running"
     eventually(lambda: all(map(has_ended, proxies)), timeout=20)
 
 

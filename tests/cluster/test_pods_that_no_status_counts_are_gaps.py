@@ -1,3 +1,4 @@
+from tests.cluster.stored import gap_reasons, listed
 from tests.support.cluster import eventually, job
 
 FIRST_TIME = "import os, time; first = not os.path.exists('/data/{0}'); open('/data/{0}', 'a').close()\n"
@@ -14,10 +15,10 @@ def test_a_late_attach_tells_of_pods_lost_to_suspension_or_to_an_ignored_failure
     def suspend(name, value):
         namespace.kubectl("patch", "job", name, "-p", f'{{"spec": {{"suspend": {value}}}}}')
 
-    def reasons(name):
+    def reasons():
         machine = new_machine()
-        machine("attach", f"job/{name}")
-        return [gap["reason"] for gap in machine.json("show")["gaps"]]
+        machine("attach", "--all")
+        return {run["workload"]["name"]: gap_reasons(run) for run in listed(machine)}
 
     apply([ignored, paused, queued], "--detach")
     suspend("queued", "false")
@@ -29,6 +30,6 @@ def test_a_late_attach_tells_of_pods_lost_to_suspension_or_to_an_ignored_failure
     namespace.kubectl("delete", "pods", "--field-selector=status.phase=Failed")
 
     expected = {"paused": ["PodsMissing"], "ignored": ["PodsMissing"], "queued": []}
-    assert {name: reasons(name) for name in expected} == expected
+    assert reasons() == expected
     namespace.kubectl("delete", "events", "--field-selector=reason=SuccessfulCreate")  # As after an hour.
-    assert [reasons("paused"), reasons("ignored")] == [["PodsMissing"]] * 2
+    assert reasons() == expected
