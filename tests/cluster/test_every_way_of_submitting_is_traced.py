@@ -1,6 +1,7 @@
 import json
 
 from kubectl_lineage.kinds import label_of
+from tests.cluster.stored import gap_reasons, shown
 from tests.support.cluster import PYTHON_IMAGE, eventually, job
 from tests.support.plugin import files
 
@@ -45,12 +46,12 @@ def test_one_file_of_workloads_that_fail_vanish_or_have_no_name_yet(namespace, k
     ]
     assert result.stdout.splitlines() == names
     assert "job/failing failed" in result.stderr and "out of luck" in result.stderr
-    records = {name: klineage.json("show", name) for name in (generated_name, "vanishing", "failing", "bare")}
+    records = {name: shown(klineage, name) for name in (generated_name, "vanishing", "failing", "bare")}
     assert [record["status"] for record in records.values()] == ["Succeeded", "Succeeded", "Failed", "Succeeded"]
     assert all(record["complete"] and "/tmp/out" in files(record, "outputs") for record in records.values())
     assert [task["rank"] for task in records["vanishing"]["tasks"]] == [0, 1]
     assert records["failing"]["tasks"][0]["exitCode"] == 1
-    assert [gap["reason"] for gap in klineage.json("show", "typo")["gaps"]] == ["NotStarted"]
+    assert gap_reasons(shown(klineage, "typo")) == ["NotStarted"]
     assert klineage("logs", records["failing"]["tasks"][0]["pod"]).stdout == "out of luck\n"
 
 
@@ -63,7 +64,7 @@ def test_create_job_leaves_the_words_after_the_dashes_to_the_container(klineage)
     )
 
     assert json.loads(result.stdout)["spec"]["template"]["spec"]["containers"][0]["command"] == command
-    record = klineage.json("show")
+    record = shown(klineage)
     assert files(record, "outputs")["/tmp/out"]["size"] == len("--detach")
     assert "s3cr3t-value" not in json.dumps(record) + result.stderr
 
@@ -93,8 +94,7 @@ def test_folders_kustomize_selectors_and_pruning_work_as_in_kubectl(namespace, k
 
 def test_a_dry_run_creates_nothing_and_shows_a_rewrite_that_can_be_applied(namespace, klineage, apply):
     for mode in ("client", "server"):
-        shown = json.loads(apply([job("train", WRITE)], f"--dry-run={mode}", "-o", "json").stdout)
-        assert label_of(shown)
+        assert label_of(json.loads(apply([job("train", WRITE)], f"--dry-run={mode}", "-o", "json").stdout))
     assert namespace.kubectl("get", "jobs,secrets,configmaps", "-o", "name") in ("", "configmap/kube-root-ca.crt\n")
     assert not klineage.store.exists()
 
@@ -110,22 +110,6 @@ def test_a_manifest_may_bring_its_own_namespace(namespace, apply):
         assert traced(namespace, "-n", own["metadata"]["name"]) == {"train"}
     finally:
         namespace.kubectl("delete", "namespace", own["metadata"]["name"], "--wait=false", check=False)
-
-
-def test_each_firing_of_a_cronjob_is_its_own_run(namespace, klineage, apply):
-    spec = {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": job("", WRITE)["spec"]}}
-    cron_job = {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}, "spec": spec}
-    assert "attach cronjob/nightly" in apply([cron_job]).stderr
-    assert apply([cron_job]).stdout == "cronjob.batch/nightly unchanged\n"
-    assert "no Job with lineage yet" in klineage("attach", "cj/nightly").stderr
-    for name in ("first", "second"):
-        namespace.kubectl("create", "job", name, "--from=cronjob/nightly")
-
-    klineage("attach", "cronjob/nightly", "--require-complete")
-
-    records = [klineage.json("show", f"job/{name}") for name in ("first", "second")]
-    assert [len(record["tasks"]) for record in records] == [1, 1]
-    assert all("0 0 1 1 *" in json.dumps(record) for record in records)
 
 
 def test_a_workload_says_why_it_waits(namespace, klineage):

@@ -1,5 +1,6 @@
 """Containers and attempts are never merged, and a failed attempt keeps what it wrote."""
 
+from tests.cluster.stored import listed, shown
 from tests.operators.workloads import (
     JOBSETS,
     PYTORCHJOBS,
@@ -49,14 +50,14 @@ def test_restarts_replacements_and_containers_stay_apart(namespace, operators, k
     klineage("apply", "-f", "-", stdin=manifest(*objects))
 
     for reference in ("job/in-place", "job/replaced", "pytorchjob/same-name", "jobset/restarted"):
-        record, name = klineage.json("show", reference), reference.partition("/")[2]
+        record, name = shown(klineage, reference), reference.partition("/")[2]
         assert_complete(record)
         partial, code = [f"{name}.partial"], 130 if name == "same-name" else 3
         assert history(record) == [(code, [], partial), (0, partial, [f"{name}.final"])]
         assert {use["sha256"] for task in record["tasks"] for use in task["outputs"]} == {sha256("partial\n")}
         assert len({task["id"] for task in record["tasks"]}) == 2
-    assert [task["attempt"] for task in klineage.json("show", "job/in-place")["tasks"]] == [0, 1]
-    record = klineage.json("show", "job/shared")
+    assert [task["attempt"] for task in shown(klineage, "job/in-place")["tasks"]] == [0, 1]
+    record = shown(klineage, "job/shared")
     assert {task["container"]: (names(task, "inputs"), names(task, "outputs")) for task in record["tasks"]} == {
         "stage": (["input"], ["staged"]),
         "writer": (["staged"], ["handed"]),
@@ -81,7 +82,7 @@ def test_a_failed_workload_of_any_kind_exits_1_and_keeps_its_partial_outputs(nam
 
     klineage("apply", "-f", "-", stdin=manifest(*objects), code=1)
 
-    records = [klineage.json("show", run["id"]) for run in klineage.json("runs")["items"]]
+    records = [shown(klineage, run["id"]) for run in listed(klineage)]
     assert len(records) == len(objects)
     for record in records:
         assert_complete(record, "Failed")

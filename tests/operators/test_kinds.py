@@ -1,5 +1,6 @@
 """Each kind runs to its own end, and its tasks carry their role and rank."""
 
+from tests.cluster.stored import listed, shown
 from tests.operators.workloads import (
     JOBSETS,
     assert_complete,
@@ -50,36 +51,39 @@ def test_every_kind_in_one_file_is_a_run_with_roles_and_ranks(namespace, operato
 
     klineage("apply", "-f", "-", stdin=manifest(*objects))
 
-    assert len(klineage.json("runs")["items"]) == len(objects)
+    assert len(listed(klineage)) == len(objects)
+    elsewhere = new_machine()
+    elsewhere("attach", *expected)
     for reference, written in expected.items():
-        elsewhere = new_machine()
-        elsewhere("attach", reference)
-        record = elsewhere.json("show")
+        record = shown(elsewhere, reference)
         assert_complete(record)
         assert written_by_role(record) == written
         assert all(names(task, "inputs") == ["input"] for task in record["tasks"])
         assert_hashes_match(namespace, folder, record)
-        assert klineage.json("show", record["id"])["tasks"] == record["tasks"]
+        assert shown(klineage, record["id"])["tasks"] == record["tasks"]
 
 
 def test_each_firing_of_a_cronjob_is_its_own_run(namespace, klineage):
     namespace.claim("data", {"input": "rows"})
     firing = {"spec": job_spec(writes("$HOSTNAME"))}
     cronjob = workload("batch/v1", "CronJob", "nightly", schedule="0 0 29 2 *", jobTemplate=firing)
-    klineage("apply", "-f", "-", stdin=manifest(cronjob))
+    assert "attach cronjob/nightly" in klineage.apply(cronjob).stderr
+    assert klineage.apply(cronjob).stdout == "cronjob.batch/nightly unchanged\n"
+    assert "no Job with lineage yet" in klineage("attach", "cj/nightly").stderr
     for name in ("first", "second"):
         namespace.kubectl("create", "job", name, "--from=cronjob/nightly")
-    eventually(lambda: all(job["status"].get("succeeded") for job in namespace.get("jobs")["items"]))
+    namespace.kubectl("wait", "job/first", "--for=condition=Complete", "--timeout=200s")
 
-    klineage("attach", "cj/nightly")
+    klineage("attach", "cronjob/nightly", "--require-complete")
 
-    records = [klineage.json("show", run["id"]) for run in klineage.json("runs")["items"]]
+    records = [shown(klineage, run["id"]) for run in listed(klineage)]
     assert sorted(record["workload"]["name"] for record in records) == ["first", "second"]
     for record in records:
         assert_complete(record)
         (task,) = record["tasks"]
         assert task["pod"].startswith(record["workload"]["name"])
         assert names(task, "outputs") == [task["pod"]]
+        assert "0 0 29 2 *" in record["origin"]["manifest"]
 
 
 def test_waiting_workloads_say_why_and_are_recorded_once_they_run(namespace, operators, klineage, tmp_path):
@@ -108,6 +112,6 @@ def test_waiting_workloads_say_why_and_are_recorded_once_they_run(namespace, ope
         print(progress.read_text())
 
     for reference in ("job/queued", "pod/gated", "jobset/paused"):
-        record = klineage.json("show", reference)
+        record = shown(klineage, reference)
         assert_complete(record)
         assert [names(task, "outputs") for task in record["tasks"]] == [[record["workload"]["name"]]]

@@ -1,3 +1,4 @@
+from tests.cluster.stored import shown
 from tests.operators.images import ssh_image
 from tests.operators.workloads import (
     assert_complete,
@@ -32,7 +33,7 @@ def test_ranks_that_sshd_starts_are_traced(namespace, operators, klineage, tmp_p
 
     klineage("apply", "-f", "-", stdin=manifest(kubeflow("MPIJob", "pi", replicas)))
 
-    record = klineage.json("show", "mpijob/pi")
+    record = shown(klineage, "mpijob/pi")
     assert_complete(record)
     written = {("launcher", None): ["summary"], ("worker", 0): ["rank-0"], ("worker", 1): ["rank-1"]}
     assert written_by_role(record) == written

@@ -1,3 +1,4 @@
+from tests.cluster.stored import shown
 from tests.operators.workloads import (
     PROGRAMS,
     PYTORCHJOBS,
@@ -24,7 +25,7 @@ def test_two_pod_torchrun_is_recorded_with_the_worker_that_outlasts_its_master(n
 
     klineage("apply", "-f", "-", stdin=manifest(kubeflow("PyTorchJob", "train", replicas)))
 
-    record = klineage.json("show")
+    record = shown(klineage)
     assert_complete(record)
     assert written_by_role(record) == {("master", 0): ["model.safetensors"], ("worker", 1): ["late"]}
     read = {task["rank"]: names(task, "inputs") for task in record["tasks"] if task["container"] == "pytorch"}

@@ -1,5 +1,14 @@
+"""A cluster serves one release of TrainJob at a time, and changing it is slow. So each release has one test."""
+
+import json
+from dataclasses import replace
+
 import pytest
 
+from kubectl_lineage.manifest.rewrite.workloads import rewrite
+from tests.cluster.live_objects import assert_plain_kubectl_changes_nothing, stated, text
+from tests.cluster.stored import shown
+from tests.manifest.public import EVERYTHING, check_accepted_alike
 from tests.operators.workloads import (
     JOBSETS,
     assert_complete,
@@ -12,8 +21,19 @@ from tests.operators.workloads import (
     written_by_role,
 )
 from tests.support.crds import TRAINJOB_RELEASES, TRAINJOBS, trainjob_release
+from tests.support.manifests import INJECTION
 
 API = "trainer.kubeflow.org/v1alpha1"
+KUEUES_AND_USERS_ENTRIES = {
+    "runtimePatches": [
+        {"manager": manager, "trainingRuntimeSpec": {"template": {"spec": {}}}}
+        for manager in ("kueue.x-k8s.io/manager", "example.com/user")
+    ],
+    "podTemplateOverrides": [
+        {"targetJobs": [{"name": "node"}], "metadata": {"labels": {label: "node"}}}
+        for label in ("kueue.x-k8s.io/podset", "team")
+    ],
+}
 
 
 def step(name, ancestor, script, **pod):
@@ -22,8 +42,53 @@ def step(name, ancestor, script, **pod):
     return {"name": name, "template": job}
 
 
-@pytest.mark.parametrize("release", TRAINJOB_RELEASES)
-def test_a_trainjob_is_recorded_with_its_initializers(release, cluster, namespace, operators, klineage):
+@pytest.mark.parametrize(("release", "schema"), [("v2.0.1", "2.0"), ("v2.1.0", "2.1"), ("v2.3.0", "2.2")])
+def test_each_release_accepts_the_rewrite_keeps_it_and_runs_it(
+    release, schema, cluster, namespace, operators, klineage
+):
+    field = TRAINJOB_RELEASES[release]
+    with trainjob_release(cluster, release) as served:
+        if not served:
+            pytest.skip("the real operator is of another release")
+        injection = replace(EVERYTHING, schema=schema)
+        assert check_accepted_alike(namespace, lambda item: item["kind"] == "TrainJob", injection) >= 3
+        if field in KUEUES_AND_USERS_ENTRIES:
+            assert_a_queued_one_keeps_what_kueue_added(namespace, klineage, field, schema)
+        operators(TRAINJOBS, JOBSETS)
+        assert_one_is_recorded_with_its_initializers(namespace, klineage)
+        assert field in namespace.get("trainjob/tune")["spec"]
+
+
+def assert_a_queued_one_keeps_what_kueue_added(namespace, klineage, field, schema):
+    """Kueue adds its entry once, as the TrainJob is created (2.3) or admitted (2.1), and fails if that is gone."""
+    kueues, users = KUEUES_AND_USERS_ENTRIES[field]
+
+    def queued(name, **spec):
+        return workload(API, "TrainJob", name, runtimeRef={"name": "torch"}, suspend=True, **({"trainer": {}} | spec))
+
+    def apply(*flags):
+        return klineage("apply", "-f", "-", "--detach", *flags, stdin=manifest(*objects)).stdout
+
+    plain, earlier = queued("plain"), queued("earlier")
+    with_variables = queued("with-variables", trainer={"env": [{"name": "NOTE", "value": "<a & é>"}]})
+    objects = [plain, with_variables, queued("with-entry", **{field: [users]})]
+    apply()
+    namespace.apply(rewrite(earlier, replace(INJECTION, schema=schema)).rewritten)
+    objects.append(earlier)
+    patch = json.dumps([{"op": "add", "path": f"/spec/{field}/-", "value": kueues}])
+    namespace.kubectl("patch", "-f-", "--type=json", "-p", patch, stdin=text(objects))
+    before = stated(namespace, objects)
+
+    for _ in range(2):  # The first has kubectl forget our additions to `earlier`.
+        assert "configured" not in apply()
+        assert stated(namespace, objects) == before
+    assert_plain_kubectl_changes_nothing(namespace, [plain, earlier])
+    apply("--server-side")
+    assert stated(namespace, objects) == before
+    namespace.kubectl("delete", "trainjobs", "--all")
+
+
+def assert_one_is_recorded_with_its_initializers(namespace, klineage):
     folder = namespace.claim("data", {"rows": "1,2", "weights": "0.5"})
     fetch = container("fetch", "cp weights fetched")
     steps = [
@@ -43,15 +108,11 @@ def test_a_trainjob_is_recorded_with_its_initializers(release, cluster, namespac
         initializer={"dataset": {"storageUri": "file://rows"}},
         trainer={"numNodes": 2, "command": ["bash", "-ec", script], "env": [{"name": "PREFIX", "value": "tuned"}]},
     )
-    with trainjob_release(cluster, release) as served:
-        if not served:
-            pytest.skip("the real operator is of another release")
-        operators(TRAINJOBS, JOBSETS)
-        namespace.apply(runtime)
-        klineage("apply", "-f", "-", stdin=manifest(trainjob))
-        assert TRAINJOB_RELEASES[release] in namespace.get("trainjob/tune")["spec"]
+    namespace.apply(runtime)
 
-    record = klineage.json("show", "trainjob/tune")
+    klineage("apply", "-f", "-", stdin=manifest(trainjob))
+
+    record = shown(klineage, "trainjob/tune")
     assert_complete(record)
     assert written_by_role(record) == {
         ("dataset-initializer", 0): ["dataset"],
@@ -80,7 +141,7 @@ def test_the_nodes_of_an_mpi_runtime_are_traced_or_a_gap(cluster, namespace, ope
         operators(TRAINJOBS, JOBSETS)
         klineage("apply", "-f", "-", stdin=manifest(*objects("stock", True), *objects("apart", False)))
 
-    stock, apart = (klineage.json("show", f"trainjob/{name}") for name in ("stock", "apart"))
+    stock, apart = (shown(klineage, f"trainjob/{name}") for name in ("stock", "apart"))
     assert_complete(stock)
     assert written_by_role(stock) == {("node", 0): ["stock"], ("launcher", 0): ["stock-sum"]}
     assert written_by_role(apart) == {("node", 0): [], ("launcher", 0): ["apart-sum"]}

@@ -14,7 +14,8 @@ PYTORCHJOBS = "pytorchjobs.kubeflow.org"
 def container(name, script, **fields):
     mounts = [{"name": "data", "mountPath": "/data"}, PACKAGES_MOUNT]
     command = {"command": ["bash", "-ec", script], "workingDir": "/data"} if script else {}
-    return {"name": name, "image": PYTHON_IMAGE, "volumeMounts": mounts, **command, **fields}
+    resources = {"requests": {"cpu": "25m"}}  # With none, another test's busy pod can starve its recorder.
+    return {"name": name, "image": PYTHON_IMAGE, "volumeMounts": mounts, "resources": resources, **command, **fields}
 
 
 def template(*containers, **spec):
