@@ -22,7 +22,7 @@ from kubectl_lineage.recording.follow import observed
 from kubectl_lineage.recording.follow.gaps import ending_gaps, is_drained, pod_gaps, pods_seen, why_not_in_logs
 from kubectl_lineage.recording.follow.pod_count import pods_created
 from kubectl_lineage.recording.follow.tracker import Receiver, TrackedAttempt, Tracker
-from kubectl_lineage.recording.follow.waiting import latest_warnings, why_no_pods
+from kubectl_lineage.recording.follow.waiting import Explainer
 from kubectl_lineage.recording.workloads.finding import is_scheduled, path_of
 from pod_shim.protocol.layout import RecorderConfig
 
@@ -43,9 +43,11 @@ class Follower:
         receiver: Receiver,
         wait: bool,
         echo: Callable[[str, bytes], None] | None,
+        explainer: Explainer,
     ) -> None:
         self.kind, self.workload, self.receiver = kind, workload, receiver
         self._api, self._wait, self._first_seen = api, wait, workload
+        self._explainer = explainer
         self._run = observed.new_run(kind, workload, api.cluster(workload["metadata"]["namespace"]))
         self._injection = injection_of(workload)
         self._config = self._injection.config if self._injection else RecorderConfig("")
@@ -64,6 +66,7 @@ class Follower:
         self.is_deleted = False
         self.why_waiting = ""
         self.pod_warnings: dict[str, str] = {}  # By pod UID.
+        self._changed = threading.Event()
         self._settled = threading.Event()  # What happens to the pods after this is no part of the record.
         self.done = threading.Event()
         in_background(self._follow)
@@ -100,9 +103,11 @@ class Follower:
             self.workload = workload
         else:
             self.is_deleted = True  # Another has its name, or none has.
+        self._changed.set()
 
     def _forget(self, uid: str) -> None:
         self.is_deleted |= uid == self._run.workload.uid
+        self._changed.set()
 
     def _has_ended(self) -> bool:
         return self.is_deleted or self.kind.outcome(self.workload) is not None
@@ -150,7 +155,8 @@ class Follower:
                 collect()
                 if self._has_drained() or time.monotonic() > deadline:
                     return
-            time.sleep(_TICK)
+            self._changed.wait(_TICK if deadline else _COLLECTOR_INTERVAL)
+            self._changed.clear()
 
     def _wait_for_logs(self) -> None:
         """The stream of a pod on a lost node never ends, so the wait is over once none has ended for long."""
@@ -221,6 +227,6 @@ class Follower:
             pods = [pod for pod in self.tracker.pods().values() if not pod.is_gone]
             is_held = (not pods or self.kind.is_suspended(self.workload)) and not self._has_ended()
             has_pending = not all(pod.attempts for pod in pods)
-            warnings = latest_warnings(self._api, self.workload) if is_held or has_pending else []
+            warnings = self._explainer.latest_warnings(self.workload) if is_held or has_pending else []
             self.pod_warnings = {find(event, "involvedObject.uid"): event.get("message", "") for event in warnings}
-            self.why_waiting = why_no_pods(self._api, self.kind, self.workload, warnings) if is_held else ""
+            self.why_waiting = self._explainer.why_no_pods(self.kind, self.workload, warnings) if is_held else ""

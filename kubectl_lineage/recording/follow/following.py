@@ -23,6 +23,7 @@ from kubectl_lineage.recording.follow.account import UNOBSERVED
 from kubectl_lineage.recording.follow.follower import Follower
 from kubectl_lineage.recording.follow.observed import new_run
 from kubectl_lineage.recording.follow.pod_count import pods_in_events
+from kubectl_lineage.recording.follow.waiting import Explainer
 from kubectl_lineage.recording.listener import Listener, SavedRun
 from kubectl_lineage.recording.namespace.keys import keys_to_try
 from kubectl_lineage.recording.namespace.origins import load_origin
@@ -42,6 +43,7 @@ class Following:
         self.keys = cache(lambda namespace: keys_to_try(api, namespace, given_keys))
         self.origins: dict[str, Origin] = {}  # By UID, for workloads that this command created.
         self._api, self._settings, self._listener, self._own_submission = api, settings, listener, own_submission
+        self._explainer = Explainer(api)
         self._lock = threading.Lock()
         self._added: set[str] = set()
         self._queued: deque[tuple[Kind, Object, bool]] = deque()
@@ -96,7 +98,8 @@ class Following:
         run = self._new_run(kind, workload)
         keys = self.keys(run.workload.namespace) if run.label else []
         ingest = Ingest(self.store, run, keys, self._settings.mount_map)
-        follower = Follower(self._api, kind, workload, ingest, wait, self._listener.pod_output if shown else None)
+        echo = self._listener.pod_output if shown else None
+        follower = Follower(self._api, kind, workload, ingest, wait, echo, self._explainer)
         self._active[follower] = ingest
         return follower
 
