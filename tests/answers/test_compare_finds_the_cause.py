@@ -137,3 +137,27 @@ def test_a_folder_stands_for_the_maker_of_its_weights_and_not_of_its_tokenizer(h
     assert history.compared("ours", train)["a"]["id"] == train
     with pytest.raises(LineageError, match="no recorded run wrote"):
         history.compared("theirs", train)
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after", "is_cause"),
+    [
+        ("train.py", "fit()\n", "# Fits it.\n\nfit()\n", False),
+        ("train.py", "fit()\n", "# fit()\n", True),
+        ("train.py", "fit('***')\n", "# Fits it.\nfit('***')\n", True),
+        ("train.c", "fit();\n", "#define FAST\nfit();\n", True),
+        ("a.yaml", "a: 1\nb: 2\n", "b: 2 # Two.\na: 1\n", False),
+        ("a.yaml", "run_name: one\nout: /data/out-0\n", "run_name: two\nout: /data/out-1\n", False),
+        ("a.yaml", "out: /data/out-0\nrate: 1\n", "out: /data/out-1\nrate: 2\n", True),
+    ],
+)
+def test_comments_labels_and_output_paths_do_not_outrank_a_seed(history, name, before, after, is_cause):
+    runs = []
+    for number, text in enumerate((before, after)):
+        read, model = file(f"/data/{name}", text), file(f"/data/out-{number}/model.pt", text)
+        fields = {"command": ["train", f"--run-name=try-{number}"], "environment": {"SEED": str(number)}}
+        runs.append(history.add("train", [read], [model], **fields))
+        history.store.snapshots.add(runs[-1], {read.sha256: text})
+    answer = history.compared(*runs)
+    assert answer["cause"]["name"] in ((read.uri, "rate") if is_cause else ("SEED",))
+    assert read.uri in [it["name"] for it in answer["differences"]]

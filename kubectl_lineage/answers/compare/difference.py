@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -13,6 +14,7 @@ from pod_shim.redaction import MASK, visible_parts
 CATEGORIES = ("data", "code", "config", "arguments", "packages", "image", "settings", "hardware")
 State = Literal["changed", "removed", "added", "unknown"]
 Sameness = Literal["same", "different", "unknown"]
+_LABEL = re.compile(r"(?i)(?:.*[^a-z])?(?:(?:run|exp|experiment|job|trial|wandb)[._-]?(?:name|id)|notes)")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,11 @@ class Difference:
     is_aside: bool = False  # Real, and not to be named as the cause.
     file: str | None = None  # The URI of the file that has this key.
     lines: tuple[str, ...] = ()  # What changed in a file, as a unified diff.
+
+
+def names_a_label(setting: str) -> bool:
+    """Such as --run-name, which is new for every run."""
+    return _LABEL.fullmatch(setting) is not None
 
 
 def sameness(found: Iterable[Difference]) -> Sameness:

@@ -16,42 +16,24 @@ from kubectl_lineage.answers.compare.arguments import (
     names_a_peer,
     runs_a_shell,
 )
-from kubectl_lineage.answers.compare.difference import CATEGORIES, Difference, between_values
+from kubectl_lineage.answers.compare.difference import CATEGORIES, Difference, between_values, names_a_label
 from kubectl_lineage.answers.compare.facts import between_facts
 from kubectl_lineage.answers.compare.files import between_inputs
 from kubectl_lineage.answers.compare.folders import Folders
 from kubectl_lineage.answers.compare.sources import Sources
 from kubectl_lineage.answers.compare.texts import looked_into
 from kubectl_lineage.answers.compare.variables import incidental_variables
-from kubectl_lineage.model import FileUse, Origin, Run, Task
+from kubectl_lineage.model import Origin, Run, Task
 from kubectl_lineage.model.roles import Roles
 from pod_shim.redaction import MASK
 
 _COMPARED_ELSEWHERE = ("metadata", "status", "image", "command", "args", "env")
 
 
-class _Side:
-    def __init__(self, sources: Sources) -> None:
-        self.run, self.inputs = sources.run, sources.files
-        self._known: dict[str, bool] = {}  # Every rank asks the same.
-
-    def names_an_output(self, word: str) -> bool:
-        """Whether it is only where results go, and no place that the run took data from."""
-        place = word.rpartition("=")[2].removeprefix("./")
-        if place not in self._known and re.search(r"/|\.[a-z]", place):
-            outputs = [use for task in self.run.tasks for use in task.outputs]
-            self._known[place] = _mention(outputs, place) and not _mention(self.inputs, place)
-        return self._known.get(place, False)
-
-
-def _mention(files: list[FileUse], place: str) -> bool:
-    return any(place in use.uri or place in (use.path or "") for use in files)
-
-
 def between(first: Sources, second: Sources, roles: Roles) -> list[Difference]:
     """The likeliest cause first."""
     a, b = first.run, second.run
-    sides = _Side(first), _Side(second)
+    sides = first, second
     folders = Folders(first.used, second.used, roles)
     commits = [replace(it, is_aside=a.complete and b.complete) for it in _commits(a, b)]
     found = [*folders.differences(), *commits, *_manifests(a, b), *between_facts(a, b)]
@@ -71,7 +53,7 @@ def between(first: Sources, second: Sources, roles: Roles) -> list[Difference]:
     # A variable such as JOB_COMPLETION_INDEX may have said so already.
     if first.is_trial and second.is_trial and all((it.a, it.b) != ranks for it in found):
         found += between_values("settings", "rank", *ranks)
-    inputs = [[file for file in side.inputs if not folders.absorbs(file)] for side in sides]
+    inputs = [[file for file in side.files if not folders.absorbs(file)] for side in sides]
     files = looked_into(between_inputs(inputs[0], inputs[1], roles), first, second)
     appended = {*_appended_to(first, roles), *_appended_to(second, roles)}
     found = [
@@ -123,7 +105,7 @@ def _failed_attempts(run: Run) -> str:
     return str(len([task for task in run.tasks if task.exit_code and task.id not in last]))
 
 
-def _arguments(prefix: str, a: Task, b: Task, sides: tuple[_Side, _Side]) -> Iterator[Difference]:
+def _arguments(prefix: str, a: Task, b: Task, sides: tuple[Sources, Sources]) -> Iterator[Difference]:
     if not a.command or not b.command:
         yield Difference("arguments", f"{prefix}command", "unknown", None, None, "not recorded")
         return
@@ -133,6 +115,7 @@ def _arguments(prefix: str, a: Task, b: Task, sides: tuple[_Side, _Side]) -> Ite
         one, other = (None if each is None else " ".join(each) for each in words)
         given = ((side, word) for side, each in zip(sides, words, strict=True) for word in each or ())
         minor = is_output = one != other and all(side.names_an_output(word) for side, word in given)
+        minor = minor or names_a_label(name)
         if names_a_peer(name) and one and other:
             if one != other and one.replace(sides[0].run.workload.name, sides[1].run.workload.name) == other:
                 continue
@@ -176,7 +159,7 @@ def _images(prefix: str, a: Task, b: Task) -> Iterator[Difference]:
         yield Difference("image", name, "unknown", one, other, note)
 
 
-def _variables(prefix: str, a: Task, b: Task, sides: tuple[_Side, _Side]) -> Iterator[Difference]:
+def _variables(prefix: str, a: Task, b: Task, sides: tuple[Sources, Sources]) -> Iterator[Difference]:
     if a.is_preparation and b.is_preparation and not (a.hardware or b.hardware):
         return  # The manifests tell what they were given.
     if not a.environment or not b.environment:
@@ -186,7 +169,7 @@ def _variables(prefix: str, a: Task, b: Task, sides: tuple[_Side, _Side]) -> Ite
     settings = {name for task, side in pairs for name in task.environment.keys() - incidental_variables(side.run, task)}
     for name in sorted(settings):
         values = [(side, task.environment[name]) for task, side in pairs if name in task.environment]
-        minor = all(value == MASK or side.names_an_output(value) for side, value in values)
+        minor = names_a_label(name) or all(value == MASK or side.names_an_output(value) for side, value in values)
         yield from between_values("settings", prefix + name, a.environment.get(name), b.environment.get(name), minor)
     yield from between_values("settings", f"{prefix}working directory", a.working_directory, b.working_directory, True)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ class Sources:
     is_trial: bool  # The run has other tasks too, which had no part in this.
     used: Used = field(default_factory=lambda: Used({}, {}))  # Its inputs by task, if either run has rollups.
     caches: list[FileUse] = field(default_factory=list)  # Those that their own sources stand in for.
+    _output_places: dict[str, bool] = field(default_factory=dict)  # Every rank asks the same.
 
     @property
     def files(self) -> list[FileUse]:
@@ -38,6 +39,18 @@ class Sources:
 
     def outputs(self) -> Iterator[FileUse]:
         return (use for task in self.run.tasks for use in (*task.outputs, *task.superseded))
+
+    def names_an_output(self, word: str) -> bool:
+        """Whether it is only where results go, and no place that the run took data from."""
+        place = word.rpartition("=")[2].removeprefix("./")
+        if place not in self._output_places and re.search(r"/|\.[a-z]", place):
+            outputs = (use for task in self.run.tasks for use in task.outputs)
+            self._output_places[place] = _mention(outputs, place) and not _mention(self.files, place)
+        return self._output_places.get(place, False)
+
+
+def _mention(files: Iterable[FileUse], place: str) -> bool:
+    return any(place in use.uri or place in (use.path or "") for use in files)
 
 
 def load_sources(question: Question, a: Maker, b: Maker) -> tuple[Sources, Sources]:
