@@ -1,5 +1,8 @@
 import os
 import sys
+import time
+
+import pytest
 
 from tests.support.capture import compile_c, hashes, read_record, record, sha256, snapshot, write_files
 from tests.support.plugin import ROOT
@@ -91,7 +94,8 @@ def test_what_someone_else_wrote_is_not_our_output(lineage):
     assert hashes(recorded.inputs) == {"shared": sha256("theirs")}
 
 
-def test_a_write_by_someone_else_just_after_ours_is_not_hashed_as_ours(lineage):
+@pytest.mark.parametrize("lateness", [0, 0.6], ids=["at once", "by a recorder that is behind"])
+def test_a_write_by_someone_else_just_after_ours_is_not_hashed_as_ours(lineage, lateness):
     steps = """
 import contextlib, time
 for name in ("shared", "backdated", "renamed.tmp", "labelled", "linked"):
@@ -117,6 +121,7 @@ print(flush=True); input()
             before = path.stat()
             path.write_text("OURS")
             os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        time.sleep(lateness)
         process.communicate("\n")
     outputs = read_record(lineage).outputs
     assert hashes(outputs) == {

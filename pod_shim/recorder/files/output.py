@@ -14,7 +14,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from pod_shim.protocol.frames import FileRow
-from pod_shim.protocol.journal import CHANGED, INODE, MODIFIED, SIZE, Stamp, has_same_content
+from pod_shim.protocol.journal import CHANGED, INODE, MODIFIED, SIZE, Stamp, changed_at, has_same_content
 from pod_shim.recorder.files.hashing import NOT_YET, STILL_WRITTEN
 
 _STREAK_ENDS = 60 * 10**9
@@ -78,6 +78,12 @@ class Output:
     def was_changed_unseen(self, stamp: Stamp) -> bool:
         """Since its last close. A writer can restore the size and the modification time, but not the change time."""
         return self.awaits_hash and not self.original and 0 < self.closed_at < stamp[CHANGED]
+
+    def stamp_at_close(self) -> Stamp | None:
+        """What the journal says that its stamp is now, if it is new, closed and not hashed yet."""
+        if self.final and self.closed_at and self.result == NOT_YET and not self.original:
+            return changed_at(self.final, self.closed_at)
+        return None
 
     # The workload's steps.
 

@@ -14,11 +14,12 @@ if TYPE_CHECKING:
 
 _SCHEMA = """
     PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; PRAGMA locking_mode = EXCLUSIVE;
-    CREATE TABLE outputs (path BLOB PRIMARY KEY, inode INTEGER, rest BLOB) WITHOUT ROWID;
+    CREATE TABLE outputs (path BLOB UNIQUE, inode INTEGER, rest BLOB);
     CREATE INDEX by_inode ON outputs (inode);
 """
 _SIGNED = (1 << 63) - 1
 _MARKS = 1 << 24
+_ROWS_AT_ONCE = 300  # In one statement, which is twice as fast as one each. An old SQLite takes 999 values.
 
 
 def open_outputs_on_disk(folder: str) -> OutputsOnDisk | None:
@@ -53,11 +54,11 @@ class OutputsOnDisk:
                 byte, bit = divmod(hash(path) % _MARKS, 8)
                 self._marks[byte] |= 1 << bit
             paths = {path.rpartition(b"/")[0] for path in paths if path}
-        rows = ((output.path, output.stamp[INODE] & _SIGNED, marshal.dumps(output.pack())) for output in outputs)
         self._db.commit()
         try:
             with self._db:
-                self._db.executemany("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?)", rows)
+                for start in range(0, len(outputs), _ROWS_AT_ONCE):
+                    self._insert(outputs[start : start + _ROWS_AT_ONCE])
         except self._db.Error:
             return False
         return True
@@ -71,6 +72,12 @@ class OutputsOnDisk:
 
     def take_inode(self, inode: int) -> list[Output]:
         return self._take("inode = ?", inode & _SIGNED)
+
+    def _insert(self, outputs: list[Output]) -> None:
+        values: list[object] = []
+        for output in outputs:
+            values += output.path, output.stamp[INODE] & _SIGNED, marshal.dumps(output.pack())
+        self._db.execute(f"INSERT OR REPLACE INTO outputs VALUES {','.join(['(?, ?, ?)'] * len(outputs))}", values)
 
     def _take(self, where: str, *values: object) -> list[Output]:
         rows = self._db.execute(f"SELECT path, rest FROM outputs WHERE {where}", values).fetchall()

@@ -59,6 +59,7 @@ class Watcher:
         self._visits: dict[Output, Visit] = {}
         self._owed: dict[Output, None] = {}  # Those of which the record does not yet say what we know.
         self._unexplained: set[Output] = set()  # Those of them that only the rest of the journal can account for.
+        self._fresh: dict[Output, float] = {}  # Those that a step has just touched, and the seconds until a look.
         self._schedule: list[tuple[float, int, Visit]] = []
         self._scheduled = 0
         self._scanning = False
@@ -101,11 +102,15 @@ class Watcher:
         visit.scan_at, visit.unreadable_at = 0.0, None
         if owed:
             self._owed[output] = None
-        self._look_in(visit, SOON if self._eager or output.scope else delay)
+        self._unexplained.discard(output)
+        if self._eager or output.scope:
+            delay = SOON
+        self._fresh[output] = min(delay, self._fresh.get(output, delay))
 
     def drop(self, output: Output) -> None:
         self._visits.pop(output, None)
         self._owed.pop(output, None)
+        self._fresh.pop(output, None)
         self._unexplained.discard(output)
 
     def sweep(self, outputs: Iterable[Output]) -> None:
@@ -114,6 +119,7 @@ class Watcher:
         self._sweep = iter(outputs)
 
     def tend(self) -> None:
+        self._plan_fresh()
         self._go_on_sweeping()
         now = time.monotonic()
         if self._scanning or self._workers.full or (now < self._next_scan and not self.ended):
@@ -188,6 +194,22 @@ class Watcher:
             identity += LASTING
         row = FileRow(output.scope, "out", UNLISTED, output.path, size, modified, at, output.result, state, identity)
         output.note_told(self._sender.listing.output(row, output.told))
+
+    def _plan_fresh(self) -> None:
+        """A recorder that is behind meets small files that were closed long ago, and hashes those straight away.
+
+        Hashing checks the stamp, so one that has changed since gets the usual visit after all.
+        """
+        fresh, self._fresh = self._fresh, {}
+        long_ago = time.time_ns() - QUIET * 1e9
+        for output, delay in fresh.items():
+            visit, stamp = self._visits[output], output.stamp_at_close()
+            if stamp and 0 < stamp[SIZE] <= SMALL and stamp[CHANGED] < long_ago:
+                visit.due = 0.0
+                output.release()
+                self._hash_if_quiet(visit, stamp)
+            else:
+                self._look_in(visit, delay)
 
     def _go_on_sweeping(self) -> None:
         while self._sweep and not self._workers.full:
