@@ -47,7 +47,7 @@ WRAP_OPENAT(__openat64_2)
 WITH_64(WRAP_CREAT, creat)
 
 // These take up to three arguments, and always return a new file.
-#define WRAP_TEMPORARY(name)                                                        \
+#define WRAP_TEMPORARY(name)                                                     \
   WRAP(int, name, (text path, int one, int two)) {                               \
     return note_open(NEXT(name)(path, one, two), path, O_WRONLY | O_EXCL, true); \
   }
@@ -57,8 +57,11 @@ WITH_64(WRAP_TEMPORARY, mkstemps)
 WITH_64(WRAP_TEMPORARY, mkostemps)
 
 static int stream_flags(text mode) {
-  int flags = *mode == 'w' ? O_CREAT | O_TRUNC : *mode == 'a' ? O_CREAT | O_APPEND : 0;
-  return flags | O_CLOEXEC | (find(mode, "+") ? O_RDWR : flags ? O_WRONLY : O_RDONLY);
+  int flags = 0;
+  if (*mode == 'w') flags = O_CREAT | O_TRUNC;
+  if (*mode == 'a') flags = O_CREAT | O_APPEND;
+  if (find(mode, "+")) return flags | O_RDWR | O_CLOEXEC;
+  return flags | (flags ? O_WRONLY : O_RDONLY) | O_CLOEXEC;
 }
 
 static FILE *note_stream(FILE *stream, text path, int flags, bool created) {

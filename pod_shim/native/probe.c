@@ -211,7 +211,8 @@ bool would_create(int folder, const char *path, int flags) {
 }
 
 static int write_flags(int flags, bool created) {
-  return created || flags & O_TRUNC ? EMPTIED : (flags & O_ACCMODE) == O_WRONLY ? 0 : READABLE;
+  if (created || flags & O_TRUNC) return EMPTIED;
+  return (flags & O_ACCMODE) == O_WRONLY ? 0 : READABLE;
 }
 
 // HDF5 tries a file read-write, reads nothing, and at once opens it again to truncate it.

@@ -33,22 +33,28 @@ void stop_recording(const struct launch *launch, const char *notice) {
   print_notice(launch, notice);
 }
 
+// Whether `python`, which is at this position in the search, is the next to try.
+static bool is_untried_python(int position) {
+  if (position < pythons_tried || SYS(faccessat, AT_FDCWD, python, X_OK)) return false;
+  pythons_tried = position + 1;
+  return true;
+}
+
 // The first that is found may well be too old, so each call moves on to another.
-static bool find_next_python(char *const *env) {
+static void find_next_python(char *const *env) {
   static const char *const names[] = {"python3",    "python",     "python3.14", "python3.13", "python3.12",
                                       "python3.11", "python3.10", "python3.9",  "python3.8"};
   const char *lists[] = {variable(env, "PATH="), USUAL_PLACES};
   int position = 0;
   append(python, STAGED_PYTHON);
-  if (position++ >= pythons_tried && !SYS(faccessat, AT_FDCWD, python, X_OK)) return pythons_tried = position;
+  if (is_untried_python(position++)) return;
   for (size_t name = 0; name < COUNT(names); name++)
     for (size_t list = 0; list < COUNT(lists); list++)
       for (const char *rest = lists[list]; rest;) {
         rest = next_on_path(rest, names[name], python);
-        if (position++ >= pythons_tried && !SYS(faccessat, AT_FDCWD, python, X_OK)) return pythons_tried = position;
+        if (is_untried_python(position++)) return;
       }
   *python = 0;
-  return false;
 }
 
 // Before the workload starts, since its very first program may be the only Python that will do.
