@@ -101,4 +101,5 @@ def _checksums(headers: Headers) -> dict[str, str]:
     kind = headers.get("x-amz-checksum-type") or ("COMPOSITE" if "-" in headers.get("etag", "") else "FULL_OBJECT")
     if kind != "FULL_OBJECT":
         return {}
-    return {name: headers[header] for name, header in _CHECKSUM_HEADERS if "-" not in (headers.get(header) or "-")}
+    given = {name: headers.get(header) for name, header in _CHECKSUM_HEADERS}
+    return {name: value for name, value in given.items() if value and "-" not in value}

@@ -7,7 +7,7 @@ import os
 from typing import NamedTuple
 
 from pod_shim.protocol.layout import SHIM_DIR, STATE_DIR
-from pod_shim.recorder.workers import read_file
+from pod_shim.recorder.reading import read_file
 
 
 class JournalName(NamedTuple):

@@ -23,7 +23,8 @@ from pod_shim.recorder.files.steps import Files
 from pod_shim.recorder.files.watcher import Watcher
 from pod_shim.recorder.notes import Notes
 from pod_shim.recorder.quota import Quota
-from pod_shim.recorder.workers import Workers, read_file
+from pod_shim.recorder.reading import read_file
+from pod_shim.recorder.workers import Workers
 
 if TYPE_CHECKING:
     from pod_shim.protocol.layout import RecorderConfig

@@ -80,7 +80,7 @@ class Notes:
         self._news, self._scope = True, event.scope
         try:
             self._add(event, kind, payload)
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except Exception:  # A note repeats what a server or a library said. The files must still be recorded.
             self._sender.gap("HookFailed", "a hook's note could not be read")
 
     def add_object(self, scope: str, at: int, note: Note) -> None:

@@ -26,10 +26,10 @@ from pod_shim.recorder.environment.start import opening_records, secrets_of
 from pod_shim.recorder.identity import JournalName, journals_so_far, pod_labels, shim_file
 from pod_shim.recorder.loop import Recorder
 from pod_shim.recorder.notes import report_untraced
+from pod_shim.recorder.reading import read_counts, read_file
 from pod_shim.recorder.transport.log_sink import LogSink
 from pod_shim.recorder.transport.sealing import sealer
 from pod_shim.recorder.transport.sender import Sender
-from pod_shim.recorder.workers import read_counts, read_file
 
 if TYPE_CHECKING:
     from pod_shim.protocol.records import Start

@@ -9,7 +9,7 @@ import _thread
 import os
 import time
 
-from pod_shim.recorder.workers import read_counts, read_file
+from pod_shim.recorder.reading import read_counts, read_file
 
 TRICKLE = 0.005  # The share of the quota that we take even from a workload that wants it all.
 SAMPLE = 0.1  # Seconds, as is the next. The kernel's usual period.

@@ -23,21 +23,6 @@ QUICK_STALL, SLOW_STALL = 0.02, 2.0  # Seconds without progress before another t
 NICENESS = 19
 
 
-def read_file(path: str | bytes, most: int = -1) -> bytes:
-    """Empty if it cannot be read."""
-    try:
-        with open(path, "rb") as file:
-            return file.read(most)
-    except OSError:
-        return b""
-
-
-def read_counts(path: str) -> dict[bytes, int]:
-    """One of the kernel's files that has a name and a number on each line."""
-    words = read_file(path).split()
-    return dict(zip(words[::2], map(int, words[1::2])))
-
-
 class _Lane:
     def __init__(self) -> None:
         self.tasks: list[tuple[int, int, Task]] = []  # A heap, smallest first.
@@ -135,7 +120,8 @@ class Workers:
                 task = self._quick.popleft()
                 self._run(task, task[1])
                 started, threads[name] = threads[name], time.monotonic()
-                is_helping = len(threads) > 1 and name is not list(threads)[0]  # noqa: RUF015  Others change it.
+                oldest, *_ = list(threads)  # A copy, since other threads change it.
+                is_helping = name is not oldest
                 if is_helping and threads[name] - started < 0.0005:
                     break  # The file system is fast again.
         except IndexError:

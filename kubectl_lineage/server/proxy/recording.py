@@ -13,10 +13,10 @@ from nacl.public import PublicKey, SealedBox
 from pod_shim.protocol.frames import MAX_PLAIN, Source
 from pod_shim.protocol.layout import CONFIG_VARIABLE, PUBLIC_KEY_FILE, SHIM_DIR, RecorderConfig
 from pod_shim.recorder.network.objects import Objects
+from pod_shim.recorder.reading import read_file
 from pod_shim.recorder.transport.log_sink import LogSink
 from pod_shim.recorder.transport.sender import Sender
 from pod_shim.recorder.transport.sinks import open_sinks
-from pod_shim.recorder.workers import read_file
 from pod_shim.redaction import Secrets
 
 if TYPE_CHECKING:

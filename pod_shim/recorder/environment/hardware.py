@@ -6,7 +6,7 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from pod_shim.recorder.workers import read_file
+from pod_shim.recorder.reading import read_file
 
 if TYPE_CHECKING:
     from pod_shim.protocol.records import Hardware

@@ -11,7 +11,7 @@ import time
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Iterable, Iterator
 
-from pod_shim.recorder.workers import read_file
+from pod_shim.recorder.reading import read_file
 from pod_shim.redaction import is_secret
 from pod_shim.redaction.harmless import looks_random
 
@@ -89,10 +89,8 @@ def _rows(path: bytes, text: str) -> Iterable[Any]:
         rows = [json.loads(line) for line in text.splitlines() if line.strip()]
     else:
         rows = [_parsed(row.items()) for row in csv.DictReader(text.splitlines(), skipinitialspace=True, restval="")]
-    is_log = len(rows) == 1 or any(
-        isinstance(row, dict) and row.keys() & {"step", "epoch", "iteration"} for row in rows
-    )
-    return rows if is_log else []
+    has_steps = any(isinstance(row, dict) and row.keys() & {"step", "epoch", "iteration"} for row in rows)
+    return rows if has_steps or len(rows) == 1 else []
 
 
 def _parsed(fields: Iterable[tuple[Any, Any]]) -> dict[str, float]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Callable, Iterator, NamedTuple
 
 from pod_shim.protocol.journal import CHANGED, DEVICE, Event, Stamp
 from pod_shim.recorder.files.hashing import resolve
-from pod_shim.recorder.workers import read_file
+from pod_shim.recorder.reading import read_file
 
 if TYPE_CHECKING:
     from pod_shim.protocol.records import Package
@@ -52,8 +52,8 @@ class Packages:
             folder, _, name = module.rpartition(b"__pycache__/")
             module = folder + name.partition(b".")[0] + b".py"
         if module.endswith(b".egg"):
-            project, version, *_ = [*os.fsdecode(module[:-4]).split("-"), ""]
-            self.add(package(_normalized(project), version or None))
+            project, _, rest = os.fsdecode(module[: -len(b".egg")]).partition("-")
+            self.add(package(_normalized(project), rest.partition("-")[0] or None))
         elif not re.search(_NO_PART, module):
             if not self._waiting:
                 self._due = time.monotonic() + _PAUSE
@@ -163,7 +163,8 @@ def _is_as_installed(path: bytes, entry: list[bytes]) -> bool:
 
 def _name_and_version(info: bytes) -> tuple[str, str | None]:
     head = read_file(info + b"/METADATA", 4096) or read_file(info + b"/PKG-INFO", 4096) or read_file(info, 4096)
-    fields = dict(re.findall(r"(?m)^(Name|Version): *([!-~]{1,200})", head.decode("ascii", "ignore"))[::-1])
+    found = re.findall(r"(?m)^(Name|Version): *([!-~]{1,200})", head.decode("ascii", "ignore"))
+    fields = dict(reversed(found))  # The first of each counts. A later one is in the description.
     name, _, version = os.fsdecode(os.path.splitext(os.path.basename(info))[0]).partition("-")
     return _normalized(fields.get("Name", name)), fields.get("Version") or version or None
 

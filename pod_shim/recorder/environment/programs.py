@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Mapping
 
+from pod_shim.recorder.recent import remember
 from pod_shim.redaction import MASK
 from pod_shim.redaction.harmless import is_harmless
 
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from pod_shim.recorder.transport.sender import Sender
 
 MAX_PROGRAMS, _LONGEST = 16, 2000
-_MOST_PROCESSES = 4096
 
 
 class Programs:
@@ -25,9 +25,7 @@ class Programs:
     def add(self, process: int, parent: int, words: list[str]) -> None:
         """What one Python starts, such as a worker or a rank, follows from that one's own command."""
         is_outermost = parent not in self._pythons
-        self._pythons[process] = None
-        if len(self._pythons) > _MOST_PROCESSES:
-            del self._pythons[next(iter(self._pythons))]
+        remember(self._pythons, process, None)
         if is_outermost and self._is_news(words):
             self._seen.append(words)
             self._sender.record({"t": "program", "command": _shortened(self._masked(words))})

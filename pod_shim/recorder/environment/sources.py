@@ -14,7 +14,7 @@ from pod_shim.protocol.file_names import CONFIG_SUFFIXES, HUB_REPOSITORY, SOURCE
 from pod_shim.protocol.journal import SIZE
 from pod_shim.protocol.snapshots import snapshot_records, text_digest
 from pod_shim.recorder.environment.checkouts import checkout_around
-from pod_shim.recorder.workers import read_file
+from pod_shim.recorder.reading import read_file
 
 if TYPE_CHECKING:
     from pod_shim.protocol.layout import RecorderConfig

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Callable, Optional
 from pod_shim.protocol.journal import CHANGED, DEVICE, INODE, MODIFIED, SIZE, Stamp
 from pod_shim.protocol.known import IDENTITY_SIZE, KNOWN_FILE, LOCAL_QUERY, disguised, entries_in, tag
 from pod_shim.protocol.layout import SHIM_DIR
-from pod_shim.recorder.workers import read_file
+from pod_shim.recorder.reading import read_file
 
 if TYPE_CHECKING:
     from pod_shim.protocol.layout import RecorderConfig

@@ -8,7 +8,7 @@ import stat
 from typing import TYPE_CHECKING, Iterator
 
 from pod_shim.recorder.files.hashing import stamp_of
-from pod_shim.recorder.workers import read_file
+from pod_shim.recorder.reading import read_file
 
 if TYPE_CHECKING:
     from pod_shim.protocol.journal import Stamp

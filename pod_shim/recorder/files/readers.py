@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Dict, Tuple
 from pod_shim.protocol import journal
 from pod_shim.protocol.journal import DEVICE, INODE, Event, Stamp, has_same_content
 from pod_shim.recorder.files.hashing import look_at
+from pod_shim.recorder.recent import remember
 
 if TYPE_CHECKING:
     from pod_shim.recorder.files.open_files import OpenFiles
@@ -22,7 +23,6 @@ Held = Dict[Tuple[str, bytes], Stamp]  # By process and path.
 
 SHORTEST_PAUSE = 1.0
 PAUSE_PER_SCAN = 1000  # Scanning takes at most a thousandth of the time.
-MAX_MAPPED = 4096
 
 
 class Readers:
@@ -34,9 +34,7 @@ class Readers:
 
     def note_mapping(self, event: Event) -> None:
         if self._files.inputs.recent(event.scope, event.name):
-            self._mapped[event.name] = event
-            if len(self._mapped) > MAX_MAPPED:
-                del self._mapped[next(iter(self._mapped))]
+            remember(self._mapped, event.name, event)
 
     def tend(self) -> None:
         if time.monotonic() > self._next_scan:

@@ -9,7 +9,8 @@ from pod_shim.protocol import journal
 from pod_shim.protocol.endpoints import is_loopback
 from pod_shim.protocol.journal import INODE, SIZE, Event
 from pod_shim.recorder.network.hosts import INSTALLER, TRACKER, is_installer
-from pod_shim.recorder.network.sockets import PROBE, REMEMBERED, Peer, Socket, parse_address, remember
+from pod_shim.recorder.network.sockets import PROBE, Peer, Socket, parse_address
+from pod_shim.recorder.recent import REMEMBERED, remember
 
 if TYPE_CHECKING:
     from pod_shim.protocol.records import Connection

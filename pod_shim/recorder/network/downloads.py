@@ -11,8 +11,9 @@ from pod_shim.protocol.journal import INODE, MODIFIED, SIZE
 from pod_shim.recorder.files.output import State
 from pod_shim.recorder.network.fetchers import is_fetcher, only_url, writes_only_downloads
 from pod_shim.recorder.network.requests import object_note
-from pod_shim.recorder.network.sockets import DOWNLOAD, RECORDED, Socket, remember
+from pod_shim.recorder.network.sockets import DOWNLOAD, RECORDED, Socket
 from pod_shim.recorder.network.urls import Name, name_of
+from pod_shim.recorder.recent import remember
 
 if TYPE_CHECKING:
     from pod_shim.protocol.journal import Event

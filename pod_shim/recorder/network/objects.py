@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import binascii
+import re
 from email.utils import mktime_tz, parsedate_tz
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Callable, List, Optional, Tuple
@@ -145,9 +146,8 @@ class Objects:
     def _complete_copy(self, scope: str, source: Note, copy: Note) -> tuple[Note, Note]:
         """S3 says little of a copy. But a version of its source with the copy's own ETag has the same bytes."""
         for side in ("in", "out"):
-            if copy["etag"] and (
-                known := self._versions.get(_key(scope, {**source, "side": side, "etag": copy["etag"]}))
-            ):
+            known = self._versions.get(_key(scope, {**source, "side": side, "etag": copy["etag"]}))
+            if known and copy["etag"]:
                 facts = {"etag": copy["etag"], "size": known.record["size"], "sha256": known.record["sha256"]}
                 return {**source, **facts}, {**copy, **facts}
         return source, copy
@@ -188,7 +188,6 @@ def _key(scope: str, note: Note) -> tuple[object, ...]:
 
 
 def _new_record(scope: str, at: int, note: Note) -> Object:
-    modified = parsedate_tz(note.get("modified") or "")
     return {
         "t": "object",
         "scope": scope,
@@ -198,7 +197,7 @@ def _new_record(scope: str, at: int, note: Note) -> Object:
         "etag": note["etag"],
         "version_id": note["version_id"],
         "size": None,
-        "modified": mktime_tz(modified) * 10**9 if modified else None,
+        "modified": _moment(note.get("modified") or ""),
         "at": at,
         "checksums": {},
         "ranges": [],
@@ -207,6 +206,16 @@ def _new_record(scope: str, at: int, note: Note) -> Object:
     }
 
 
+def _moment(http_date: str) -> int | None:
+    """A server may send anything, and the object is an input all the same."""
+    try:
+        parts = parsedate_tz(http_date)
+        moment = mktime_tz(parts) * 10**9 if parts else -1
+    except (ValueError, OverflowError, IndexError):
+        return None
+    return moment if 0 <= moment < 2**63 else None
+
+
 def _checksum_as_hash(checksums: dict[str, str]) -> str | None:
     digest = checksums.get("sha256", "")
-    return binascii.a2b_base64(digest).hex() if len(digest) == 44 else None
+    return binascii.a2b_base64(digest).hex() if re.fullmatch("[A-Za-z0-9+/]{43}=", digest) else None

@@ -11,8 +11,8 @@ from pod_shim.protocol.endpoints import port_of
 from pod_shim.protocol.file_names import hub_uri
 from pod_shim.protocol.http_notes import AWAITS_BODY, BY_BOTOCORE, BY_TRACKER, UPLOAD_TO_GOOGLE
 from pod_shim.recorder.network.hosts import CHOSEN, INSTALLER, PLATFORM, PROXIED, TRACKER
-from pod_shim.recorder.network.sockets import REMEMBERED, remember
 from pod_shim.recorder.network.urls import Headers, Name, name_of, on_google
+from pod_shim.recorder.recent import REMEMBERED, remember
 
 if TYPE_CHECKING:
     from pod_shim.protocol.journal import Event
@@ -26,7 +26,6 @@ AddObject = Callable[[str, int, "Note"], None]  # Given the scope and the time.
 _PATIENCE = 20 * 10**9  # For a body's hash. After that, the object is listed without.
 _MLFLOW = r".*/(ajax-)?api/\d\.0/mlflow/.*"
 _FILE_NAME = r".*/[^/]+\.[A-Za-z]\w{0,7}"
-_DATE = r"\w{3}, [0-3]\d \w{3} (19[7-9]|2[01]\d)\d \d\d:\d\d:\d\d GMT"
 _LONGEST_TAG = 200
 _LONGEST_STATUS = 64  # Such as a health check's answer.
 _RANGE = r"bytes (\d+)-(\d+)/(\d+)?"
@@ -238,15 +237,10 @@ def _read_note(request: Request, name: Name) -> Note:
         size = None
     if headers.get("content-encoding", "identity") != "identity":
         size = None
-    modified = headers.get("last-modified", "")
+    modified = headers.get("last-modified", "")[:_LONGEST_TAG]
     # The hub names a large file by its SHA-256.
     sha256 = _etag(headers) if name.is_on_hub and re.fullmatch("[0-9a-f]{64}", _etag(headers)) else None
-    facts = {
-        "size": size,
-        "range": span,
-        "modified": modified if re.fullmatch(_DATE, modified) else None,
-        "sha256": sha256,
-    }
+    facts = {"size": size, "range": span, "modified": modified, "sha256": sha256}
     return object_note("in", name, **_versions(name, headers), **facts)
 
 

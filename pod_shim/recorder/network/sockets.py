@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import struct
 from _socket import AF_INET, AF_INET6, AF_UNIX, inet_ntop
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from pod_shim.recorder.network.hosts import TRACKER
 
 RECORDED, DOWNLOAD, PROBE = "recorded", "download", "probe"
-REMEMBERED = 4096  # Closed sockets, names, processes and the like.
-Key = TypeVar("Key")
-Value = TypeVar("Value")
 _HANDSHAKE = 2  # The kernel counts the opening and the closing of a connection as a byte each.
 _LONGEST_PROBE = 1024  # A request that only asks, as a kubelet's does.
 _MOST_FROM_TRACKER = 1 << 20  # More is a download.
+_MAPPED_IPV4 = bytes(10) + b"\xff\xff"
 
 
 class Peer(NamedTuple):
@@ -68,14 +65,6 @@ class Socket:
         return max(self.received - (self.in_requests or 0), 0), max(self.sent - self.sent_in_requests, 0)
 
 
-def remember(known: dict[Key, Value], key: Key, value: Value) -> None:
-    """The oldest makes room."""
-    known.pop(key, None)
-    known[key] = value
-    if len(known) > REMEMBERED:
-        del known[next(iter(known))]
-
-
 def parse_address(text: bytes) -> tuple[str, int]:
     """A sockaddr in hex. Empty for a family that we do not follow."""
     raw = bytes.fromhex(text.decode())
@@ -83,7 +72,7 @@ def parse_address(text: bytes) -> tuple[str, int]:
     if family == AF_INET and len(raw) >= 8:
         return inet_ntop(AF_INET, raw[4:8]), port
     if family == AF_INET6 and len(raw) >= 24:
-        is_mapped = raw[8:20] == struct.pack(">10xH", 0xFFFF)
+        is_mapped = raw[8:20] == _MAPPED_IPV4
         return inet_ntop(AF_INET, raw[20:24]) if is_mapped else inet_ntop(AF_INET6, raw[8:24]), port
     if family == AF_UNIX:
         path = b"@" + raw[3:].rstrip(b"\0") if raw[2:3] == b"\0" else raw[2:].partition(b"\0")[0]

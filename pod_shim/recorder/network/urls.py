@@ -40,7 +40,7 @@ class Name(NamedTuple):
 
 def name_of(url: SplitResult, headers: Headers, is_store: bool) -> Name | None:
     """None for a store's listings and metadata. `is_store` says that its host is known as one."""
-    host, query = url.hostname or "", dict(parse_qsl(url.query, keep_blank_values=True)) if url.query else {}
+    host, query = url.hostname or "", dict(parse_qsl(url.query, keep_blank_values=True))
     if hub := _on_hub(url, headers):
         return hub
     if re.match(r"(/download)?/storage/v1/b(/|$)", url.path):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pod_shim.protocol.collector import IDENTITY_FILE, IDENTITY_HEADER, NAMESPACE_HEADER, POD_HEADER, TOKEN_HEADER
 from pod_shim.protocol.frames import to_line
 from pod_shim.protocol.layout import COLLECTOR_CA_FILE, SHIM_DIR, TOKEN_FILE
-from pod_shim.recorder.workers import read_file
+from pod_shim.recorder.reading import read_file
 
 if TYPE_CHECKING:
     from http.client import HTTPSConnection
