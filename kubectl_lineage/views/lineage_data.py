@@ -25,7 +25,7 @@ def lineage_data(lineage: Lineage, only: Collection[Role]) -> Data:
         "target": lineage.target.name,
         "direction": "down" if lineage.down else "up",
         "complete": lineage.is_complete,
-        "sampled": False,  # The walk is exact. Programs written for 0.1.0 read this.
+        "sampled": False,  # The walk is exact at any size.
         "deletedMaker": lineage.deleted_maker,
         "excluded": lineage.exclusion.patterns,
         "tags": tags_data(lineage.target_tags()),
