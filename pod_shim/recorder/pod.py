@@ -185,6 +185,7 @@ def main() -> None:
     path, root, skipped_arguments = sys.argv[1:]
     journal = Journal(path)
     container = Container(journal, JournalName(*os.path.basename(path).split(".")), int(skipped_arguments))
+    journal.set(layout.HEARTBEAT, time.time_ns())  # Or the time that starting took would count as silence.
     journal.set(layout.RECORDER, layout.RECORDER_RUNNING)  # Until here, boot would try another Python.
     _take_own_name()
     os.chdir("/")

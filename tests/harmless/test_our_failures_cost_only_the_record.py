@@ -38,20 +38,27 @@ def test_a_recorder_that_is_killed_stopped_or_cannot_start_goes_unnoticed(twins)
     old_python = (
         "printf '#!/bin/sh\\necho SyntaxError >&2; exit 1' >/usr/bin/python3; busybox chmod +x /usr/bin/python3"
     )
+    slow_python = (  # It takes longer to start than a running recorder may be silent.
+        "busybox mkdir -p /usr/local/bin; cd /usr/local/bin; "
+        """printf '#!/bin/sh\\nsleep 11; exec /usr/bin/python3 "$@"' >python3; busybox chmod +x python3"""
+    )
     cases = {
         "killed": sh(SIGNAL_RECORDER % "KILL" + rest),
         "stopped": sh(SIGNAL_RECORDER % "STOP" + rest),
         "no-python": {"command": ["busybox", "sh", "-c", spoil % ("true", rest)]},
         "old-python": {"command": ["busybox", "sh", "-c", spoil % (old_python, rest)]},
+        "slow-python": {"command": ["busybox", "sh", "-c", f"{slow_python}; /bin/sh -c '{rest}'"]},
         "small": sh(rest, resources={"limits": {"memory": "10Mi"}}),
     }
     pair = twins(cases)
 
     assert pair.same_outcomes() == dict.fromkeys(cases, (3, ["hello", "hello", "ran", "ran"]))
 
-    gaps = {name: task["gaps"] for name, task in pair.record().items()}
+    record = pair.record()
+    gaps = {name: task["gaps"] for name, task in record.items()}
     assert "RecorderFailed" in gaps["killed"] and "NoPython" in gaps["no-python"] and "NoPython" in gaps["old-python"]
     assert gaps["stopped"] and gaps["small"] == ["NoMemory"]
+    assert record["slow-python"]["outputs"]["/tmp/count"] == sha256("ran\n")
 
 
 def test_a_full_emptydir_raises_no_sigbus(namespace, klineage):
