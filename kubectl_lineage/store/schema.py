@@ -97,7 +97,7 @@ MIGRATIONS = [
         uri_cut INTEGER NOT NULL,
         files INTEGER NOT NULL,
         size INTEGER NOT NULL,
-        times BLOB NOT NULL  -- When each entry was used, packed: read it with used_at.
+        times BLOB NOT NULL  -- When each entry was used, packed: read it with unpack_times.
     );
     CREATE INDEX uses_by_task ON uses (task, side);
     CREATE INDEX uses_by_listing ON uses (listing);

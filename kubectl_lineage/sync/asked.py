@@ -33,14 +33,13 @@ def chosen_remotes(store: Store, word: str | None, settings: Settings, kubectl: 
     """The one that is named; else those of earlier syncs and of the settings; else the cluster's collector."""
     if word is not None:
         return [_remote(address_of(word, Path.cwd()), kubectl)]
-    remotes = {each.key: each for each in Subscriptions(store.identity).all()}
-    addresses = [each.address for each in remotes.values()]
-    wanted = [configured_address(settings, store.folder)] if settings.remote else []
-    wanted = [address for address in wanted if address not in addresses]
-    if not (addresses or wanted) or (COLLECTOR in addresses and kubectl.connection()):
-        remotes = {key: each for key, each in remotes.items() if each.address != COLLECTOR}
-        wanted.append(COLLECTOR)
-    return [*remotes.values(), *(_remote(address, kubectl) for address in wanted)]
+    remotes = Subscriptions(store.identity).all()
+    addresses = {each.address for each in remotes}
+    if settings.remote and (configured := configured_address(settings, store.folder)) not in addresses:
+        remotes.append(_remote(configured, kubectl))
+    if COLLECTOR in addresses and kubectl.connection():  # Flags such as --context pick the collector.
+        remotes = [*(each for each in remotes if each.address != COLLECTOR), _remote(COLLECTOR, kubectl)]
+    return remotes or [_remote(COLLECTOR, kubectl)]
 
 
 def sync_each(

@@ -102,6 +102,10 @@ def _last_said(output: IO[bytes], lines: int, deadline: float) -> dict[str, Any]
         if not waiting.poll(max(deadline - time.monotonic(), 0) * 1000):
             return None
         if not (more := os.read(output.fileno(), 1 << 16)):
-            return dict(json.loads(said.splitlines()[-1])) if b'{"failure"' in said else {"failure": "it was ended"}
+            break
         said += more
-    return dict(json.loads(said.split(b"\n")[lines - 1]))
+    *whole_lines, _ = said.split(b"\n")
+    news: list[dict[str, Any]] = [json.loads(line) for line in whole_lines[:lines]]
+    if len(news) == lines or (news and "failure" in news[-1]):
+        return news[-1]
+    return {"failure": "it was ended"}

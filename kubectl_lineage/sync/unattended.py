@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from functools import cached_property
 from hashlib import sha256
-from itertools import starmap, zip_longest
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from kubectl_lineage.model import Run
@@ -40,14 +40,16 @@ class Unattended:
         """With `restores`, runs that were deleted only here are fetched again."""
         since = max(0 if restores else float(store.exchanges.mark(self._cursor) or 0), (earliest or 0) / 10**9)
         now, submissions = self._holding.collector.news(self._holding.namespace, math.floor(since))
-        pending = [
-            (submission, after)
-            for submission in submissions
-            if (after := self._position(store, submission, restores)) < submission.position
-            and not _is_whole_here(store, submission)
-        ]
-        unfinished = [each for each, _ in pending if each.is_live and not _is_schedule(each)]
-        spans = [(each, span) for each, after in pending if each not in unfinished for span in _spans(each, after)]
+        unfinished: list[Submission] = []
+        spans: list[tuple[Submission, Span]] = []
+        for submission in submissions:
+            after = self._position(store, submission, restores)
+            if after >= submission.position or _is_whole_here(store, submission):
+                continue
+            if submission.is_live and not _is_schedule(submission):
+                unfinished.append(submission)
+            else:
+                spans += [(submission, span) for span in _spans(submission, after)]
         unwanted = _unwanted(store, restores) if spans else set()
         for (submission, span), collecting in overlapped(self._collect, spans):
             if dry_run:
@@ -114,7 +116,7 @@ class Unattended:
 def _spans(submission: Submission, after: int) -> list[Span]:
     """A schedule grows without end, so it is read a little at a time. The last span takes in what comes meanwhile."""
     starts = range(after, submission.position, _POSITIONS_AT_ONCE) if _is_schedule(submission) else [0]
-    return list(starmap(Span, zip_longest(starts, starts[1:])))
+    return [Span(start, until) for start, until in zip_longest(starts, starts[1:])]
 
 
 def _unwanted(store: Store, restores: bool) -> set[str]:
