@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install -qq
 NEVER_IN_PODS := /(tests?|examples|ziglang|pip|mypy|awscli|matplotlib|fontTools|transformers/models|ray/rllib)/
 
-.PHONY: zipapp wheel demo test lint docs lock clean
+.PHONY: zipapp wheel demo finetune test lint docs lock clean
 
 zipapp: .venv/build.done
 	$(BIN)/python build_zipapp.py $(BUILD_FLAGS)
@@ -13,6 +13,9 @@ wheel: .venv/build.done
 
 demo: zipapp .venv/demo.done
 	examples/demo
+
+finetune: zipapp .venv/test.done
+	examples/finetune/run
 
 test: zipapp .venv/test.done
 	kind/install-tools

@@ -1,4 +1,4 @@
-"""The records of examples/finetune, in small: pods download to scratch folders, and the first training is resumed."""
+"""A two-pod fine-tune, in small: pods download to scratch folders, and the first training is resumed."""
 
 from dataclasses import replace
 
