@@ -216,7 +216,9 @@ def prepare(namespace):
     files = {f"benchmarks/{program.name}": program.read_text() for program in programs}
     volume = namespace.claim("data", {**chaos_training.INPUTS, **files, "diary/.keep": ""})
     command = ["python3", "-Bm", "benchmarks.chaos_server", "/data/shards"]
-    container = {"workingDir": "/data", "readinessProbe": {"tcpSocket": {"port": PORT}, "periodSeconds": 1}}
+    # A readiness probe would take it out of its Service whenever the node is busy.
+    is_up = {"tcpSocket": {"port": PORT}, "periodSeconds": 1, "failureThreshold": 600}
+    container = {"workingDir": "/data", "startupProbe": is_up}
     namespace.apply(
         job("server", command, claims=["data"], container=container, pod={"terminationGracePeriodSeconds": 0})
     )
@@ -246,7 +248,8 @@ def run_chaos(release, folder, seed, plans, rounds, sync_kills, report=lambda ou
     def train(plan):
         trial = Trial(plan, namespace, volume, *machines)
         outcome = attempt(plan.name, trial.run)
-        diaries[plan.name] = trial.diaries
+        if trial.diaries:  # There are none if a command failed, and then its record cannot be judged.
+            diaries[plan.name] = trial.diaries
         return outcome
 
     with ThreadPoolExecutor() as beside, ThreadPoolExecutor(JOBS_AT_ONCE) as pool:
