@@ -45,10 +45,15 @@ def redacted_gaps(gaps: list[Gap], known: Secrets = NO_SECRETS) -> list[Gap]:
 def redacted_task(task: Task, manifest: str | None, known: Secrets = NO_SECRETS) -> Task:
     """`manifest` is its run's."""
     own = Secrets(task.environment, sources_in(manifest, task.container)) if task.environment else NO_SECRETS
+
+    def masked(command: list[str]) -> list[str]:
+        return own.arguments([known.without_copies(word) for word in command])
+
     return replace(
         task,
         name=task.name and known.text(task.name),
-        command=own.arguments([known.without_copies(word) for word in task.command]),
+        command=masked(task.command),
+        programs=list(map(masked, task.programs)),
         environment=own.variables(task.environment),
         working_directory=task.working_directory and own.names([task.working_directory])[0],
         mounts=[replace(each, path=mask_name(each.path), uri=mask_name(each.uri)) for each in task.mounts],

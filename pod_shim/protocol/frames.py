@@ -21,6 +21,7 @@ SEAL_OVERHEAD = 48
 _LINE_START, _LINE_END = b'\n{"lineage":"' + MARKER, b'."}\n'
 MAX_PLAIN = (MAX_LINE - len(_LINE_START) - len(_LINE_END)) // 4 * 3 - SEAL_OVERHEAD
 MAX_UNPACKED = 1 << 18  # Bounds what a forged frame can make a reader allocate.
+LEFT_OUT = "..."  # Ends a list or a text that was cut short to fit.
 
 _FRAME = re.compile(re.escape(MARKER) + rb"([A-Za-z0-9+/=]{64,%d})\." % MAX_LINE)
 # What a container says in the clear when it cannot send frames at all.

@@ -29,10 +29,30 @@ def test_a_python_that_is_the_command_is_not_recorded_twice(lineage):
     assert programs_of(lineage, [sys.executable, "-u", "train.py", "--rate=1"]) == []
 
 
+def test_every_step_is_recorded_whatever_its_own_options(lineage):
+    write_files(lineage.cwd, {"step.py": ""})
+    steps = [
+        "step.py -c a.yaml",
+        "-W ignore -Bc pass",
+        "step.py site-packages/x",
+        "step.py $(seq 20000)",
+        "step.py end",
+    ]
+    programs = programs_of(lineage, ["bash", "-c", "; ".join(f"{sys.executable} {step}" for step in steps)])
+    assert [(words[1], words[-1]) for words in programs] == [
+        ("-c", "a.yaml"),
+        ("site-packages/x", "site-packages/x"),
+        ("1", "..."),
+        ("end", "end"),
+    ]
+
+
 def test_a_loop_over_very_many_long_commands_takes_little_log():
     records = []
     programs = Programs({}, SimpleNamespace(secrets=Secrets({}), record=records.append))
+    programs.add(100, -1, ["python", "-u", "/venv/site-packages/ray/worker.py"])
     for process in range(100):
         programs.add(process, -1, ["python", "convert.py", str(process), *["shard"] * 1000])
+    assert records.pop()["command"] == ["..."]
     assert [each["command"][2] for each in records] == [str(number) for number in range(MAX_PROGRAMS)]
     assert all(each["command"][-1] == "..." and len(" ".join(each["command"])) < 2100 for each in records)

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from kubectl_lineage.model import Endpoint, Mount
+from kubectl_lineage.redacting import redacted_task
 from tests.support.records import digest, end, frames, ingest, moment, read, run, s3, start, task, wrote
 
 
@@ -122,3 +125,4 @@ def test_programs_keep_their_order_and_are_masked_as_the_command_is(store):
     for plains in (frames(start(), told, end()), []):
         (only,) = ingest(store, run(), plains).tasks
         assert only.programs == [["python", "train.py", "--lr=0.1", "--password=***"], commands[1]]
+    assert redacted_task(replace(only, programs=commands), None).programs == only.programs  # As under an older rule.

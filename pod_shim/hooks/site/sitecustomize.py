@@ -47,8 +47,10 @@ if sys.version_info >= (3, 8):  # noqa: UP036
             del view[b"LD_PRELOAD"]
     sys.meta_path.insert(0, Trigger())  # type: ignore[arg-type]
     os.access("\x01lineagenpython " + sys.version.split()[0], 0)
-if sys.version_info >= (3, 10):
+if hasattr(sys, "orig_argv"):
     words = "\x01".join(sys.orig_argv)
+    if len(words) > 15000:  # The probe drops a note that is too long. Half a word may be half a secret.
+        words = words[:15000].rpartition("\x01")[0] + "\x01..."
     os.access(("\x01lineagenprogram %d\x01%s" % (os.getppid(), words)).encode("utf-8", "replace"), 0)  # noqa: UP031
 ours = sys._lineage_site = sys.modules.pop("sitecustomize")  # type: ignore[attr-defined]  # Python 2 would empty it.
 try:

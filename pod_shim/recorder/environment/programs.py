@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import TYPE_CHECKING, Mapping
 
+from pod_shim.protocol.frames import LEFT_OUT
 from pod_shim.recorder.recent import remember
 from pod_shim.redaction import MASK
 from pod_shim.redaction.harmless import is_harmless
@@ -13,6 +15,9 @@ if TYPE_CHECKING:
     from pod_shim.recorder.transport.sender import Sender
 
 MAX_PROGRAMS, _LONGEST = 16, 2000
+_SWITCHES = "[bBdEiIOPqRsSuvx]"
+# After the interpreter's own options comes inline code, or a library's own worker, such as Ray's.
+_NO_PROGRAM_OF_THE_USERS = rf"(?:-{_SWITCHES}+ |-[WX] ?\S+ )*(?:-{_SWITCHES}*c|[^\s-]\S*-packages/)"
 
 
 class Programs:
@@ -26,17 +31,18 @@ class Programs:
         """What one Python starts, such as a worker or a rank, follows from that one's own command."""
         is_outermost = parent not in self._pythons
         remember(self._pythons, process, None)
-        if is_outermost and self._is_news(words):
-            self._seen.append(words)
-            self._sender.record({"t": "program", "command": _shortened(self._masked(words))})
+        if not is_outermost or len(self._seen) > MAX_PROGRAMS or not self._is_news(words):
+            return
+        self._seen.append(words)
+        command = _shortened(self._masked(words)) if len(self._seen) <= MAX_PROGRAMS else [LEFT_OUT]
+        self._sender.record({"t": "program", "command": command})
 
     def _is_news(self, words: list[str]) -> bool:
-        if len(words) < 2 or "-c" in words[:3] or words in self._seen or len(self._seen) >= MAX_PROGRAMS:
-            return False
-        if any("-packages/" in word for word in words[1:3]):  # A library's own worker, such as Ray's.
+        if len(words) < 2 or words in self._seen or re.match(_NO_PROGRAM_OF_THE_USERS, " ".join(words[1:])):
             return False
         # A script that is the container's command has its interpreter and its folder put in front.
-        return not self.command.endswith(" ".join([os.path.basename(words[1]), *words[2:]]))
+        is_the_command = self.command.endswith(" ".join([os.path.basename(words[1]), *words[2:]]))
+        return bool(self._seen) or not is_the_command  # A list that lacks its last step would mislead.
 
     def _masked(self, words: list[str]) -> list[str]:
         """A shell may have put anything into them, so each must be as plainly harmless as a variable's value."""
@@ -59,5 +65,5 @@ def _shortened(words: list[str]) -> list[str]:
     for count, word in enumerate(words):
         size += len(word.encode(errors="replace")) + 3
         if size > _LONGEST:
-            return [*words[:count], "..."]
+            return [*words[:count], LEFT_OUT]
     return words

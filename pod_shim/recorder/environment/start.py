@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Iterator, Mapping
 
-from pod_shim.protocol.frames import Frame, Source, pack
+from pod_shim.protocol.frames import LEFT_OUT, Frame, Source, pack
 from pod_shim.protocol.layout import CONFIG_VARIABLE, RecorderConfig
 from pod_shim.redaction import Secrets, SecretSources, mask_fields
 
@@ -47,7 +47,7 @@ def opening_records(
     while longest and not fits(start):
         longest = longest * 3 // 4
         command = [_cut(argument, max(longest, 80)) for argument in start["command"]]
-        start["command"] = command if len(command) <= longest else [*command[:longest], "..."]
+        start["command"] = command if len(command) <= longest else [*command[:longest], LEFT_OUT]
         start["mounts"] = start["mounts"][:longest]
         start["declared"] = declared and declared[:longest]
         start["labels"] = dict(list(start["labels"].items())[:longest])
@@ -65,4 +65,4 @@ def opening_records(
 
 
 def _cut(text: str, longest: int) -> str:
-    return text if len(text) <= longest + 3 else text[:longest] + "..."
+    return text if len(text) <= longest + len(LEFT_OUT) else text[:longest] + LEFT_OUT
