@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from tests.cluster.stored import shown
 from tests.operators.images import ray_image
 from tests.operators.workloads import (
     PROGRAMS,
@@ -19,6 +20,7 @@ from tests.operators.workloads import (
     sha256,
     template,
     workload,
+    written_by_role,
 )
 from tests.support.cluster import eventually
 from tests.support.minio import running_minio
@@ -28,6 +30,8 @@ RAY = ("rayjobs.ray.io", "rayclusters.ray.io")
 # Each of these calls is named after the file it reads and writes.
 CALLS = ("copy", "in_child_process", "in_thread", "in_native_library", "generator", "stream")
 OVERLAPPING_CALLS = ("threaded-a", "threaded-b", "async-a", "async-b")
+PROGRAM = (PROGRAMS / "ray_environment.py").read_text()
+MODULE = "import os\nWORD = 'world'\ndef set_up(): os.environ['SETUP_HOOK_RAN'] = 'yes'"
 WHEEL = {
     "from_pip.py": "WORD = 'hello, '",
     "from_pip-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: from-pip\nVersion: 1\n",
@@ -58,42 +62,6 @@ def calls(record):
     return sorted((t["name"], names(t, "inputs"), names(t, "outputs")) for t in record["tasks"] if t["parent"])
 
 
-def test_each_call_that_touches_data_is_a_child_task_while_the_cluster_lives_on(
-    namespace, rayjob, klineage, new_machine
-):
-    inputs = (*CALLS, *OVERLAPPING_CALLS, "in_native_pool", "partial", "retried", "constructor", "driver")
-    texts = {f"in/{name}": f"text of {name}\n" for name in inputs}
-    folder = namespace.claim("data", texts | {"job.py": (PROGRAMS / "ray_calls.py").read_text()})
-
-    klineage("apply", "-f", "-", stdin=rayjob(entrypoint="python /data/job.py /data"))
-
-    record = klineage.json("show", "rayjob/train")
-    assert_complete(record)
-    assert calls(record) == sorted(
-        [
-            *((name, [f"in/{name}"], [f"out/{name}"]) for name in CALLS + OVERLAPPING_CALLS),
-            ("in_native_pool", ["in/in_native_pool"], ["out/in_native_pool0"]),
-            ("flaky", ["in/partial", "job.py"], ["out/partial"]),  # Python reads the source to show a traceback.
-            ("Async.fail", ["job.py"], []),
-            ("flaky", ["in/retried"], ["out/retried"]),
-            ("Threaded.__init__", ["in/constructor"], ["out/constructor"]),
-            ("again", ["out/copy"], []),
-        ]
-    )
-    assert_hashes_match(namespace, folder, record)
-    by_id = {task["id"]: task for task in record["tasks"]}
-    assert {by_id[task["parent"]]["role"] for task in record["tasks"] if task["name"] in CALLS[:5]} == {"worker"}
-    (head,) = (task for task in record["tasks"] if task["container"] == "ray-head" and not task["parent"])
-    assert (names(head, "inputs"), names(head, "outputs")) == (["in/driver", "job.py"], ["out/driver"])
-    uses = [use["uri"] for task in record["tasks"] for use in task["inputs"] + task["outputs"]]
-    assert {uri for uri in uses if not uri.startswith("pvc://data/")} <= {"file:///home/ray/ray_bootstrap_config.yaml"}
-    assert [pod["status"]["phase"] for pod in namespace.get("pods", "-l", "ray.io/cluster")["items"]] == ["Running"] * 2
-    elsewhere = new_machine()
-    elsewhere("attach", "rayjob/train")
-    assert_complete(elsewhere.json("show"))
-    assert calls(elsewhere.json("show")) == calls(record)
-
-
 @pytest.fixture
 def minio(cluster):
     with running_minio(on_node=True) as server:
@@ -108,11 +76,16 @@ def put_archive(namespace, path, files):
     namespace.on_node("sh", "-c", f"base64 -d >{path}", stdin=base64.b64encode(content.getvalue()).decode())
 
 
-def test_the_runtime_environment_is_untouched_and_deleted_pods_lose_nothing(namespace, rayjob, klineage, minio):
-    module = "import os\nWORD = 'world'\ndef set_up(): os.environ['SETUP_HOOK_RAN'] = 'yes'"
-    folder = namespace.claim("data", {"modules/from_pythonpath.py": module})
-    program = (PROGRAMS / "ray_environment.py").read_text()
-    put_archive(namespace, f"{folder}/code.zip", {"code/job.py": program, "code/unused.txt": "never read"})
+def test_each_call_that_touches_data_is_a_child_task_and_the_runtime_environment_is_untouched(
+    namespace, rayjob, klineage, new_machine, minio
+):
+    """Two Ray jobs share one cluster, which takes far longer to start than they take to run."""
+    inputs = (*CALLS, *OVERLAPPING_CALLS, "in_native_pool", "partial", "retried", "constructor", "driver")
+    texts = {f"in/{name}": f"text of {name}\n" for name in inputs}
+    texts["calls.py"] = (PROGRAMS / "ray_calls.py").read_text()
+    texts["modules/from_pythonpath.py"] = MODULE
+    folder = namespace.claim("data", texts)
+    put_archive(namespace, f"{folder}/code.zip", {"code/job.py": PROGRAM, "code/unused.txt": "never read"})
     put_archive(namespace, f"{folder}/from_pip-1-py3-none-any.whl", WHEEL)
     environment = {
         "working_dir": "file:///data/code.zip",
@@ -120,43 +93,99 @@ def test_the_runtime_environment_is_untouched_and_deleted_pods_lose_nothing(name
         "worker_process_setup_hook": "from_pythonpath.set_up",
         "env_vars": {"PYTHONPATH": "/data/modules", "BUCKET": namespace.name, **minio.env},
     }
-    spec = {"runtimeEnvYAML": json.dumps(environment), "shutdownAfterJobFinishes": True}
+    without_environment = "env -u RAY_JOB_CONFIG_JSON_ENV_VAR -u PYTHONPATH"
+    entrypoint = f"sh -c 'python job.py && {without_environment} python /data/calls.py /data'"
 
-    klineage("apply", "-f", "-", stdin=rayjob(entrypoint="python job.py", **spec))
+    klineage("apply", "-f", "-", stdin=rayjob(entrypoint=entrypoint, runtimeEnvYAML=json.dumps(environment)))
 
-    record = klineage.json("show", "rayjob/train")
+    record = shown(klineage, "rayjob/train")
     assert_complete(record)
-    tasks, greeting = {task["name"]: task for task in record["tasks"]}, f"s3://{namespace.name}/greeting"
+    assert_hashes_match(namespace, folder, record)
+    assert_each_call_has_its_own_files(record)
+    assert_the_job_with_an_environment_is_recorded(record, f"s3://{namespace.name}/greeting")
+    assert [pod["status"]["phase"] for pod in namespace.get("pods", "-l", "ray.io/cluster")["items"]] == ["Running"] * 2
+    elsewhere = new_machine()
+    elsewhere("attach", "rayjob/train")
+    assert_complete(shown(elsewhere))
+    assert calls(shown(elsewhere)) == calls(record)
+
+
+def assert_each_call_has_its_own_files(record):
+    assert [call for call in calls(record) if call[0] not in ("fetch", "save")] == sorted(
+        [
+            *((name, [f"in/{name}"], [f"out/{name}"]) for name in CALLS + OVERLAPPING_CALLS),
+            ("in_native_pool", ["in/in_native_pool"], ["out/in_native_pool0"]),
+            ("flaky", ["calls.py", "in/partial"], ["out/partial"]),  # Python reads the source to show a traceback.
+            ("Async.fail", ["calls.py"], []),
+            ("flaky", ["in/retried"], ["out/retried"]),
+            ("Threaded.__init__", ["in/constructor"], ["out/constructor"]),
+            ("again", ["out/copy"], []),
+        ]
+    )
+    by_id = {task["id"]: task for task in record["tasks"]}
+    assert {by_id[task["parent"]]["role"] for task in record["tasks"] if task["name"] in CALLS[:5]} == {"worker"}
+    (head,) = (task for task in record["tasks"] if task["container"] == "ray-head" and not task["parent"])
+    of_the_environment = {"code.zip", "from_pip-1-py3-none-any.whl", "modules/from_pythonpath.py"}
+    assert set(names(head, "inputs")) - of_the_environment == {"calls.py", "in/driver"}
+    assert names(head, "outputs") == ["out/driver"]
+
+
+def assert_the_job_with_an_environment_is_recorded(record, greeting):
+    tasks = {task["name"]: task for task in record["tasks"]}
     assert [use["uri"] for use in tasks["fetch"]["outputs"]] == [greeting]
     assert [use["uri"] for use in tasks["save"]["inputs"]] == [greeting]
-    assert [(use["path"], use["sha256"]) for use in tasks["save"]["outputs"]] == [
-        ("/data/greeting", sha256("hello, world"))
-    ]
-    assert set(files(record, "outputs")) == {greeting, "/data/greeting"}
-    unpacked = [
-        (path.rpartition("/")[2], use["sha256"]) for path, use in files(record, "inputs").items() if "/tmp/" in path
-    ]
-    assert unpacked == [("job.py", sha256(program))]
-    eventually(lambda: not namespace.get("pods", "-l", "ray.io/cluster")["items"])
+    saved = [(use["path"], use["sha256"]) for use in tasks["save"]["outputs"]]
+    assert saved == [("/data/greeting", sha256("hello, world"))]
+    assert {path for path in files(record, "outputs") if not path.startswith("/data/out/")} == {
+        greeting,
+        "/data/greeting",
+    }
+    off_the_claim = {
+        path.rpartition("/")[2]: use["sha256"]
+        for path, use in files(record, "inputs").items()
+        if not path.startswith(("/data/", greeting, "/home/ray/ray_bootstrap_config.yaml"))
+    }
+    assert off_the_claim == {"job.py": sha256(PROGRAM)}
 
 
-def test_a_raycluster_is_recorded_as_far_as_it_has_run(namespace, operators, klineage):
+def test_a_rayjob_that_deletes_its_cluster_loses_nothing_and_a_raycluster_is_recorded_so_far(
+    namespace, operators, klineage
+):
+    """Their heads run a shell in the place of Ray."""
     operators(*RAY)
     namespace.claim("data", {"input": "rows"})
-    head = template(container("ray-head", "cp input output; exec sleep infinity"))
-    head["metadata"] = {"annotations": {"ray.io/overwrite-container-cmd": "true"}}
-    cluster = workload("ray.io/v1", "RayCluster", "shared", headGroupSpec={"rayStartParams": {}, "template": head})
-    klineage("apply", "--detach", "-f", "-", stdin=manifest(cluster))
+
+    def head_group(output):
+        head = template(
+            container("ray-head", f"cp input {output}; exec sleep infinity"), terminationGracePeriodSeconds=1
+        )
+        head["metadata"] = {"annotations": {"ray.io/overwrite-container-cmd": "true"}}
+        return {"headGroupSpec": {"rayStartParams": {}, "template": head}}
+
+    submitter = container("submitter", "until [ -s of-job -a -s of-cluster ]; do sleep 0.2; done; echo loss is 0.1")
+    spec = {"entrypoint": "true", "submitterPodTemplate": template(submitter), "shutdownAfterJobFinishes": True}
+    job = workload("ray.io/v1", "RayJob", "train", rayClusterSpec=head_group("of-job"), **spec)
+    cluster = workload("ray.io/v1", "RayCluster", "shared", **head_group("of-cluster"))
+
+    klineage("apply", "-f", "-", stdin=manifest(job, cluster))
+
+    record = shown(klineage, "rayjob/train")
+    assert_complete(record)
+    assert written_by_role(record) == {("head", None): ["of-job"]}
+    eventually(lambda: len(namespace.get("pods", "-l", "ray.io/cluster")["items"]) == 1)
+    # The submitter's pod has no label of KubeRay's.
+    assert namespace.get("pods", "-l", "ray.io/originated-from-cr-name")["items"] == []
+    assert "loss is 0.1" in klineage("logs", "rayjob/train").stdout
 
     def recorded():
         klineage("attach", "--no-wait", "raycluster/shared")
-        record = klineage.json("show")
-        return record if any(task["outputs"] for task in record["tasks"]) else None
+        record = shown(klineage, "raycluster/shared")
+        return record if files(record, "outputs") else None
 
-    record = eventually(recorded, interval=1)
+    record = eventually(recorded, interval=2)
     assert (record["status"], record["complete"]) == ("Running", False)
     assert [(task["role"], names(task, "inputs"), names(task, "outputs")) for task in record["tasks"]] == [
-        ("head", ["input"], ["output"])
+        ("head", ["input"], ["of-cluster"])
     ]
 
 
@@ -166,23 +195,8 @@ def test_a_ray_that_defeats_attribution_leaves_the_files_with_the_worker_and_a_g
 
     lineage("run", "--", sys.executable, "-B", "worker.py", "--raylet-name=/tmp/raylet")
 
-    record = lineage.json("show")
+    record = shown(lineage)
     (task,), (gap,) = record["tasks"], record["gaps"]
     assert [use["sha256"] for use in task["outputs"]] == [sha256("weights")]
     assert gap["reason"] == "RayTasksNotAttributed"
     assert "Ray 9.0" in gap["message"]
-
-
-def test_logs_has_the_drivers_output_though_the_submitters_pod_has_no_label_of_kuberays(namespace, operators, klineage):
-    operators(*RAY)
-    namespace.claim("data")
-    head = template(container("ray-head", "exec sleep infinity"), terminationGracePeriodSeconds=1)
-    head["metadata"] = {"annotations": {"ray.io/overwrite-container-cmd": "true"}}
-    spec = {"rayClusterSpec": {"headGroupSpec": {"rayStartParams": {}, "template": head}}, "entrypoint": "true"}
-    spec["submitterPodTemplate"] = template(container("submitter", "echo loss is 0.1"))
-
-    klineage("apply", "-f", "-", stdin=manifest(workload("ray.io/v1", "RayJob", "train", **spec)))
-
-    assert namespace.get("pods", "-l", "ray.io/originated-from-cr-name")["items"] == []
-    assert "loss is 0.1" in klineage("logs", "rayjob/train").stdout
-    assert_complete(klineage.json("show"))
