@@ -57,7 +57,8 @@ class KubectlArguments(NamedTuple):
 
     @property
     def is_dry_run(self) -> bool:
-        return (self.last("dry-run") or "none").lower() not in ("none", "false", "f", "0")
+        """Also for a value that kubectl refuses, such as the empty one that an unset variable leaves."""
+        return self.last("dry-run") not in (None, "none", "false", "False", "FALSE", "f", "F", "0")
 
     def all_words(self) -> list[str]:
         return [*map(str, self.flags), *self.words, *(("--", *self.command) if self.command else ())]

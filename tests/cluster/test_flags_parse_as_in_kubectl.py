@@ -64,7 +64,8 @@ def test_short_flags_combine_and_the_last_value_wins():
 
 
 def test_a_dry_run_is_told_as_kubectl_tells_it():
-    for values, expected in ((["", "=client", "=server", "=true"], True), (["=none", "=false", "=False", "=0"], False)):
+    dry, real = ["", "=client", "=server", "=true", "=", "=typo"], ["=none", "=false", "=False", "=0"]
+    for values, expected in ((dry, True), (real, False)):
         assert {parse(f"--dry-run{value}")[1].is_dry_run for value in values} == {expected}
     assert not parse()[1].is_dry_run
 
