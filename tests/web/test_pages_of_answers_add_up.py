@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from kubectl_lineage import open_store
 from kubectl_lineage.answers.browse import files
+from kubectl_lineage.answers.browse.launches import plain_options
 from kubectl_lineage.answers.browse.tree import Tree
-from kubectl_lineage.answers.compare.arguments import options_of
 from kubectl_lineage.answers.graph import drawing, steps
 from kubectl_lineage.answers.graph.drawing import newest
 from kubectl_lineage.api.browsing import Browser
@@ -49,11 +49,13 @@ def test_runs_are_found_by_words_and_conditions(store, search, names):
     [
         (["torchrun", "--nproc-per-node", "8", "train.py", "--fp16"], {"nproc-per-node": "8", "fp16": "true"}),
         (["sh", "-c", "cd src && python -u train.py optim.lr=0.1 --seed 3"], {"optim.lr": "0.1", "seed": "3"}),
+        (["bash", "-c", "rates=(1 2); python train.py --rate $rate --seed 3"], {"seed": "3"}),
+        (["python", "train.py", "--betas", "(0.9,0.95)", "--keep=json$"], {"betas": "(0.9,0.95)", "keep": "json$"}),
         ([], {}),
     ],
 )
 def test_arguments_become_columns_however_a_program_is_started(command, options):
-    assert options_of(command) == options
+    assert plain_options(command) == options
 
 
 @settings(max_examples=30, derandomize=True)

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from functools import cached_property
 
-from kubectl_lineage.answers.compare.arguments import options_of
+from kubectl_lineage.answers.compare.arguments import inline_script, options_of
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.model import Task
 from kubectl_lineage.model.summaries import RunSummary
@@ -22,7 +22,10 @@ def main_task(tasks: Sequence[Task]) -> Task | None:
 
 def plain_options(command: list[str]) -> dict[str, str]:
     """Less a shell's variables and arrays, whose values the command does not tell."""
-    return {name: value for name, value in options_of(command).items() if "$" not in value and value[:1] != "("}
+    options = options_of(command)
+    if inline_script(command) is None:
+        return options
+    return {name: value for name, value in options.items() if "$" not in value and not value.startswith("(")}
 
 
 class Launch:
