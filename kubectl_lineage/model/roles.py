@@ -109,7 +109,12 @@ def is_clutter(uri: str) -> bool:
     """Bookkeeping, or a library's cache: what nobody looks for among a run's files. Quick for all the others."""
     if not _MAY_BE_CLUTTER.search(uri):
         return False
-    return role_by_name(uri) == "bookkeeping" or re.search(DATASET_CACHE, uri) is not None
+    return role_by_name(uri) == "bookkeeping" or is_cached_dataset(uri)
+
+
+def is_cached_dataset(uri: str) -> bool:
+    """The folder alone does not tell, since people also keep their models under a version and a commit."""
+    return uri.endswith(".arrow") and re.search(DATASET_CACHE, uri) is not None
 
 
 @lru_cache(maxsize=4096)

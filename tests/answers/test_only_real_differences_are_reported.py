@@ -186,3 +186,12 @@ def test_identical_bytes_from_two_runs_compare_as_those_two_runs(history):
     for targets in (copies, ["pvc://data/a/model.pt", "pvc://data/b/model.pt"]):
         answer = history.compared(*targets)
         assert [answer["a"]["id"], answer["b"]["id"]] == runs and answer["summary"]["outputs"] == "same"
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"), [("model.safetensors", "different"), ("train.parquet", "different"), ("cache-1.arrow", "same")]
+)
+def test_only_a_cached_data_set_is_no_output_in_a_folder_of_a_version_and_a_hash(history, name, verdict):
+    path = f"/data/reviews/base/1.2.0/0123456789abcdef/{name}"
+    runs = (history.add("train", [], [file(path, word)]) for word in "ab")
+    assert history.compared(*runs)["summary"]["outputs"] == verdict

@@ -19,7 +19,7 @@ from kubectl_lineage.answers.runs import gaps_of
 from kubectl_lineage.answers.targets import RawData, Target
 from kubectl_lineage.model import FileUse, Task
 from kubectl_lineage.model.files import scratch_copies
-from kubectl_lineage.model.roles import Roles, is_clutter
+from kubectl_lineage.model.roles import Roles, is_cached_dataset
 from kubectl_lineage.model.summaries import RunGap, RunSummary
 
 _MOST_COMPARISONS = 20
@@ -162,7 +162,7 @@ def _between_results(question: Question, one: Sources, other: Sources, caches: S
 def _results(question: Question, sources: Sources, caches: Sequence[FileUse]) -> list[FileUse]:
     outputs, cached = sources.run.last_outputs(), {use.uri for use in caches}
     is_copy = scratch_copies([*sources.files, *outputs])
-    own = (use for use in outputs if not (is_copy(use) or use.uri in cached or is_clutter(use.uri)))
+    own = (use for use in outputs if not (is_copy(use) or use.uri in cached or is_cached_dataset(use.uri)))
     return list(filter(question.linker.carries_descent, own))
 
 
