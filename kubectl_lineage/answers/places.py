@@ -62,17 +62,28 @@ def at_or_below(index: FileIndex, uri: str) -> list[FileUse]:
 
 def recorded_name(index: FileIndex, uri: str) -> str:
     """A URL is recorded without its credentials and signature, and a bucket's or the hub's under their own scheme."""
-    if not uri.startswith(("http://", "https://")) or uri.endswith(("/", "*")) or index.at(uri):
+    if not uri.startswith(("http://", "https://")) or index.at(uri):
         return uri
+    if not uri.endswith(("/", "*")):
+        return _name_in_a_pod(uri)
+    # Only files have names, so a prefix is renamed like a file in it.
+    stem = uri.removesuffix("*")
+    renamed = _name_in_a_pod(f"{stem}file")
+    if renamed.startswith("http") or not renamed.endswith("file") or any(index.entries.names_starting(stem)):
+        return uri
+    return renamed.removesuffix("file") + uri.removeprefix(stem)
+
+
+def _name_in_a_pod(url: str) -> str:
     from urllib.parse import urlsplit
 
     from pod_shim.recorder.network.urls import name_of
 
     try:
-        name = name_of(urlsplit(uri), {}, is_store=False)
+        name = name_of(urlsplit(url), {}, is_store=False)
     except ValueError:  # Its host or port is malformed.
-        return uri
-    return name.uri if name else uri
+        return url
+    return name.uri if name else url
 
 
 def versions_named(question: Question, word: str, endpoint: str | None) -> tuple[str, list[FileUse]]:

@@ -364,3 +364,11 @@ def test_nothing_downstream_of_a_banned_source_passes_and_each_path_is_of_real_e
             edges = {(it["to"], it["uri"], it["from"]) for it in answers.trace(run).edges()}
             for steps in ([step.get("run") or step["uri"] for step in it["path"]] for it in proven):
                 assert steps[0] == run and set(zip(steps[::2], steps[1::2], steps[2::2], strict=False)) <= edges
+
+
+@pytest.mark.parametrize("prefix", ["/", "/test/", "/te*", "/test/rows.csv"])
+def test_a_ban_on_a_buckets_web_address_holds_for_its_objects(history, answers, prefix):
+    rows = s3_object("s3://corpus/test/rows.csv", "tag", endpoint=None)
+    train = history.add("train", [rows], [file("/data/model.pt", "model")])
+    assert faults(answers.check(train, not_read=f"https://corpus.s3.amazonaws.com{prefix}")) == ["not-read"]
+    assert answers.check(train, not_read=f"https://other.s3.amazonaws.com{prefix}").passed
