@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from kubectl_lineage.redacting import redacted_task
+from tests.support.history import pod
 from tests.support.leaks import found_in, stored_by
 from tests.support.plugin import files
 
@@ -75,3 +77,9 @@ def test_exporting_deleting_and_ingesting_again_purges_them(older):
     older("ingest", "-", stdin=archives)
     assert found_in(stored_by(older), SECRETS) == set()
     assert_whole_but_for_secrets(older)
+
+
+def test_what_a_shell_gave_to_python_passes_the_rule_as_a_command_does():
+    words = ["python", "train.py", "--token=Old01", "correcthorse"]
+    task = redacted_task(pod("a", command=words, programs=[words], environment={"PASSWORD": "correcthorse"}), None)
+    assert task.programs == [task.command] == [["python", "train.py", "--token=***", "***"]]
