@@ -67,9 +67,18 @@ def _facts(run: Run) -> Iterator[tuple[str, object]]:
     for label in list(dict.fromkeys(facts.hardware_label(it.hardware) for it in run.tasks if it.hardware))[:_MAX_TASKS]:
         yield "Hardware", label
     yield "Untraced", ", ".join(sorted({f"{name} (harmless)" for task in run.tasks for name in task.helpers}))
-    yield "Metrics", "they differ by task; see below" if facts.trials_differ(run) else facts.metrics_label(run.metrics)
+    yield "Metrics", _metrics(run)
     for link in run.links[:_MAX_TASKS]:
         yield "Tracker", f"{link.tracker} {link.url or link.id}"
+
+
+def _metrics(run: Run) -> str:
+    """The table of tasks has only those on which they differ. That trials ran equally long is not worth a line."""
+    if not facts.trials_differ(run):
+        return facts.metrics_label(run.metrics)
+    if results := {name: value for name, value in run.metrics.items() if facts.metric_rank(name) == 0}:
+        return f"{facts.metrics_label(results)}; others differ by task, see below"
+    return "they differ by task; see below"
 
 
 def _task_table(details: RunDetails, wide: bool) -> list[str]:

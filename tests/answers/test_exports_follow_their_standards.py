@@ -159,3 +159,9 @@ def test_what_a_deleted_run_made_passes_for_raw_data_in_no_export_or_drawing(his
     pages = browser.graph(train), browser.graph(uri=clean.uri), browser.file(clean.uri)
     assert all(told in "".join(page["warnings"]) for page in pages)
     assert told in str(store.trace(clean.uri)) and told in history.plugin("graph", model.uri).stdout
+
+
+def test_show_keeps_a_result_beside_numbers_on_which_tasks_differ(history):
+    tasks = [pod("fit", metrics={"runtime": 90}), pod("score", group=1, metrics={"runtime": 5, "accuracy": 0.75})]
+    run = history.add("steps", tasks=tasks, run={"metrics": {"accuracy": 0.75}})
+    assert "accuracy 0.75; others differ by task" in str(open_store(history.plugin.store).show(run))
