@@ -23,7 +23,7 @@ def test_resuming_in_place_is_a_chain(history):
     third = history.add("train", [file("/data/ckpt", "2")], [file("/data/ckpt", "3")])
     assert history.edges("pvc://data/ckpt") == {(first, second, "hash"), (second, third, "hash")}
     assert history.traced(history.download("old", "2")) == {first, second}
-    assert history.traced("pvc://data/ckpt", depth=2) == {second, third}
+    assert history.plugin("trace", "ckpt", "--depth=2", "-oname").stdout == f"run/{third}\nrun/{second}\n"
     assert history.traced(first, down=True) == {first, second, third}
 
 
@@ -73,7 +73,7 @@ def test_objects_join_by_version_or_etag_on_one_endpoint(history):
     assert history.edges(reader) == {(by_tag, reader, "etag"), (by_version, reader, "version")}
     error = history.plugin("trace", uri, code=1).stderr
     assert "http://minio:9000" in error and "http://other:9000" in error
-    assert history.traced(uri, endpoint="minio") == {by_tag}
+    assert history.plugin("trace", uri, "--endpoint=minio", "-oname").stdout == f"run/{by_tag}\n"
 
 
 def test_an_object_read_through_a_mount_joins_its_upload(history):

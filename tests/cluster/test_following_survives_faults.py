@@ -1,5 +1,6 @@
 """Against a stand-in API, since a real one cannot be made to fail on cue."""
 
+import re
 import shutil
 import signal
 
@@ -10,6 +11,7 @@ from tests.support.cluster import eventually
 from tests.support.plugin import files
 from tests.support.records import read, wrote
 from tests.support.stand_in_api import StandInApi
+from tests.support.terminal import Terminal
 
 
 @pytest.fixture
@@ -172,3 +174,21 @@ def test_logs_are_the_workloads_own_bytes(lineage, api):
     assert lineage("logs", "job/train", "--tail", "1", "-o", "wide").stdout == "[pod/a/main] last\n"
     assert lineage.json("logs", "job/train", "--tail=1")["items"][0]["output"] == "last\n"
     assert "Use one of main" in lineage("logs", "job/train", "-c", "other", code=1).stderr
+
+
+def test_a_terminal_has_a_row_for_each_pod_and_takes_no_orders_from_its_output(lineage, api):
+    api.send("a", read("/data/rows", "x" * 2048))
+    api.start_pod("b")
+    terminal = Terminal(lineage, "attach", "job/train")
+    terminal.wait_for("2.0 KiB")
+    api.write("b", b"\x1b]0;title\x07[bold]epoch 1\n")
+    terminal.wait_for("epoch 1")
+    for pod in "ab":
+        api.end_pod(pod)
+    api.end_job()
+
+    screen = terminal.finish()
+
+    assert re.search(r"POD +STATUS +RESTARTS +FILES +SIZE", screen) and "1 file, 2.0 KiB" in screen
+    assert re.search(r"a +Running +0 +1 +2\.0 KiB\s+b +Running +0 +0 +-", screen)
+    assert "\\x1b]0;title\\x07[bold]epoch 1" in screen and "\x07" not in screen
