@@ -56,15 +56,17 @@ def file_reader() -> Callable[[Path], FileUse]:
     return read
 
 
-def paths_below(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def paths_below(folder: Path, above: frozenset[str] = frozenset()) -> Iterator[Path]:
     """Links to folders are followed, but not in a circle."""
-    real = folder.resolve()
+    real = os.path.realpath(folder)
     if real in above:
         return
-    for path in sorted(folder.iterdir(), key=lambda path: path.name):
-        if path.is_file():
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        path = folder / entry.name
+        known = path if entry.is_symlink() else entry  # An entry needs no system call, but fails on a circle of links.
+        if known.is_file():
             yield path
-        elif path.is_dir() and path.name not in _NEVER_RECORDED:
+        elif known.is_dir() and entry.name not in _NEVER_RECORDED:
             yield from paths_below(path, above | {real})
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from kubectl_lineage.answers.graph.deleted import by_deleted_maker
 from kubectl_lineage.answers.graph.lineage import Lineage, ReachedRun, trace_up, with_tags
-from kubectl_lineage.answers.graph.makers import run_behind, shared_ending
+from kubectl_lineage.answers.graph.makers import maker_of, shared_ending
 from kubectl_lineage.answers.graph.starts import logs_among, writers
 from kubectl_lineage.answers.local_files import is_paperwork
 from kubectl_lineage.answers.question import Question
@@ -48,9 +48,9 @@ class Provenance:
 
 
 def maker_id(question: Question, target: Target) -> str:
-    if not (run := run_behind(question, target)):
+    if not (maker := maker_of(question, target)):
         raise RawData(question, target)
-    return run
+    return maker.run
 
 
 def provenance(question: Question, target: Target) -> Provenance:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from kubectl_lineage.api.verification import Verification
 
 Name = str | os.PathLike[str]
+_IN_NO_NAME = re.compile("[\\0\ud800-\udc7f\udd00-\udfff]")  # Other surrogates stand for bytes.
 _CHECK_PATIENCE = 30  # Seconds that `check` waits for the remotes.
 
 
@@ -87,7 +89,7 @@ class LineageStore(StoreAccess):
         from kubectl_lineage.api.records import RunRecord
 
         with self.opened(namespace) as (store, scope):
-            return RunRecord(details(store, find_run(store, run, scope), self._roles, ray_tasks))
+            return RunRecord(details(store, find_run(store, _word(run), scope), self._roles, ray_tasks))
 
     def trace(
         self,
@@ -109,7 +111,7 @@ class LineageStore(StoreAccess):
         from kubectl_lineage.answers.targets import NotRecorded, resolve
         from kubectl_lineage.api.trace import Trace
 
-        roles = list(map(_role, _several(only)))
+        roles, depth = list(map(_role, _several(only))), _depth(depth)
         with self.question(namespace, _several(exclude)) as question:
             found = resolve(question, _word(target), endpoint, several=True)
             lineage = trace_down(question, found, depth) if down else trace_up(question, found, depth)
@@ -168,7 +170,7 @@ class LineageStore(StoreAccess):
         """The steps that made a target. Nothing runs until the result's `run` is called."""
         from kubectl_lineage.api.reproduction import Reproduction
 
-        return Reproduction(self, self._settings, self._kubectl, _word(target), depth, endpoint)
+        return Reproduction(self, self._settings, self._kubectl, _word(target), _depth(depth), endpoint)
 
     def check(
         self,
@@ -200,7 +202,7 @@ class LineageStore(StoreAccess):
         with closing(Store.open(self.folder, create=False)) as store:
             staleness = [each.reason for each in self._catch_up(store, _CHECK_PATIENCE)]
         with self.question(namespace) as question:
-            found = resolve(question, os.fspath(target), endpoint, several=True)
+            found = resolve(question, _text(target), endpoint, several=True)
             return Check(judge(question, found, rules, staleness, Repository()))
 
     def tag(
@@ -220,7 +222,7 @@ class LineageStore(StoreAccess):
         if not (tags or remove):
             raise LineageError("no tag is given", "Name some, or list the target's with tags().")
         with self.question(namespace) as question:
-            plan = plan_changes(question, os.fspath(target), tags, _several(remove), reason, author(), endpoint)
+            plan = plan_changes(question, _text(target), _several(tags), _several(remove), reason, author(), endpoint)
         for warning in plan.warnings:
             self._warn(warning)
         with closing(Store.open(self.folder)) as store:
@@ -250,11 +252,24 @@ def _store_in(path: Path) -> Path:
 
 
 def _word(target: Name | None) -> str | None:
-    return None if target is None else os.fspath(target)
+    return None if target is None else _text(target)
 
 
 def _several(given: Name | Sequence[Name]) -> list[str]:
-    return [os.fspath(given)] if isinstance(given, str | os.PathLike) else [os.fspath(each) for each in given]
+    return [_text(given)] if isinstance(given, str | os.PathLike) else list(map(_text, given))
+
+
+def _text(name: Name) -> str:
+    """Python can pass what no command line could."""
+    if _IN_NO_NAME.search(text := os.fspath(name)):
+        raise LineageError(f"{text!a} has a NUL or half a character", "No file, run or tag is named so.")
+    return text
+
+
+def _depth(depth: int | None) -> int | None:
+    if depth is not None and depth < 0:
+        raise LineageError(f"invalid depth {depth}", "Give 0 or more, or None for no limit.")
+    return depth
 
 
 def _role(word: str) -> Role:

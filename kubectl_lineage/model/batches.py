@@ -102,12 +102,16 @@ def parts_of(keys: Iterable[Key]) -> list[Part]:
     return [Part(batch, frozenset(chosen)) for batch, chosen in positions.items()]
 
 
-def distinct_uses(parts: Iterable[Part]) -> Iterator[Use]:
+def distinct_parts(parts: Iterable[Part]) -> list[Part]:
     """Of the tasks that used the same files, as ranks do, only the first."""
     first: dict[object, Part] = {}
     for part in parts:
         first.setdefault(part.content, part)
-    return (use for part in first.values() for use in part.uses())
+    return list(first.values())
+
+
+def distinct_uses(parts: Iterable[Part]) -> Iterator[Use]:
+    return (use for part in distinct_parts(parts) for use in part.uses())
 
 
 def shared_positions(positions: Iterable[int]) -> Positions:

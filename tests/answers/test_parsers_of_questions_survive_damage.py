@@ -70,6 +70,17 @@ def test_a_target_means_its_run_or_is_refused(history, answers):
                 str(answers.check(model.uri, not_from=word, only_from=word))
 
 
+@pytest.mark.parametrize("word", ["a\0", "s3://a/\ud800"])
+def test_what_only_python_can_pass_is_refused(history, answers, word):
+    run = history.add("train")
+    questions = [answers.show, answers.trace, answers.tags, lambda word: answers.check(run, policy=word)]
+    for ask in (*questions, lambda word: answers.tag(run, f"a={word}")):
+        with pytest.raises(LineageError, match="NUL or half a character"):
+            ask(word)
+    with pytest.raises(LineageError, match="invalid depth"):
+        answers.trace(run, depth=-1)
+
+
 def test_a_tag_that_is_accepted_is_found_and_can_be_removed(history, answers, recwarn):
     run = history.add("train")
     accepted = set()

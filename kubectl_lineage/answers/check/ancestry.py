@@ -14,7 +14,7 @@ from kubectl_lineage.answers.graph.lineage import arrivals_by
 from kubectl_lineage.answers.graph.walk import CLOCK_SKEW, Arrival, WalkUp
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.model import FileUse, Run, Task
-from kubectl_lineage.model.batches import Batch, Key, Part, Positions, Use, distinct_uses, parts_of
+from kubectl_lineage.model.batches import Batch, Key, Part, Positions, Use, distinct_parts, distinct_uses, parts_of
 from kubectl_lineage.store.entries import Entry
 
 
@@ -56,11 +56,7 @@ class Ancestry:
         return [task for task in tasks if visit.is_start or task.group in visit.moments]
 
     def reads(self, run: str) -> list[Part]:
-        """Of the ranks that read the same files, the first."""
-        first: dict[object, Part] = {}
-        for part in self.visits[run].parts:
-            first.setdefault(part.content, part)
-        return list(first.values())
+        return distinct_parts(self.visits[run].parts)
 
     def flows_into(self, run: str) -> list[Flow]:
         """Also those that the walk did not follow."""
@@ -69,20 +65,19 @@ class Ancestry:
     def unmade(self, run: str) -> list[Part]:
         return self.question.flows.unmade(self.visits[run].parts)
 
-    def entries(
-        self, parts: Sequence[Part], test: Callable[[Entry], object] | None = None
-    ) -> list[tuple[Batch, Entry]]:
-        """The listed files among these that pass a test, in a form that is much quicker to get than their uses."""
-        found: list[tuple[Batch, Entry]] = []
-        for batch, positions in parts:
-            if not batch.is_of_folders:
-                passing = filter(test, self.question.index.entries.of(batch.listing))
-                found += [(batch, entry) for entry in passing if entry.position in positions]
-        return found
+    def entries(self, parts: Sequence[Part]) -> list[tuple[Batch, Entry]]:
+        """The listed files among these, in a form that is much quicker to get than their uses."""
+        return [
+            (batch, entry)
+            for batch, positions in parts
+            if not batch.is_of_folders
+            for entry in self.question.index.entries.of(batch.listing)
+            if entry.position in positions
+        ]
 
     def uses(self, parts: Sequence[Part], test: Callable[[Entry], object]) -> list[Use]:
-        keys = ((batch, entry.position) for batch, entry in self.entries(parts, test))
-        return [use for part in parts_of(keys) for use in part.uses()]
+        entries_of = self.question.index.entries.of
+        return self.uses_at(parts, lambda listing: frozenset(it.position for it in entries_of(listing) if test(it)))
 
     def uses_at(self, parts: Sequence[Part], find: Callable[[int], Positions]) -> list[Use]:
         """The listed files among these that `find` picks from their listings."""

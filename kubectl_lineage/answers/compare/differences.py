@@ -17,7 +17,7 @@ from kubectl_lineage.answers.compare.arguments import (
     runs_a_shell,
 )
 from kubectl_lineage.answers.compare.difference import CATEGORIES, Difference, between_values, names_a_label
-from kubectl_lineage.answers.compare.facts import between_facts
+from kubectl_lineage.answers.compare.facts import between_facts, is_untraced_preparation
 from kubectl_lineage.answers.compare.files import between_inputs
 from kubectl_lineage.answers.compare.folders import Folders
 from kubectl_lineage.answers.compare.sources import Sources
@@ -160,7 +160,7 @@ def _images(prefix: str, a: Task, b: Task) -> Iterator[Difference]:
 
 
 def _variables(prefix: str, a: Task, b: Task, sides: tuple[Sources, Sources]) -> Iterator[Difference]:
-    if a.is_preparation and b.is_preparation and not (a.hardware or b.hardware):
+    if is_untraced_preparation(a) and is_untraced_preparation(b):
         return  # The manifests tell what they were given.
     if not a.environment or not b.environment:
         yield Difference("settings", f"{prefix}environment", "unknown", None, None, "not recorded")

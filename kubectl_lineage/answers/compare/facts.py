@@ -12,9 +12,7 @@ _OLDER = "not recorded"
 
 
 def between_facts(a: Run, b: Run) -> Iterator[Difference]:
-    traced = [
-        task for task in (*a.tasks, *b.tasks) if not task.parent and not (task.is_preparation and not task.hardware)
-    ]
+    traced = [task for task in (*a.tasks, *b.tasks) if not (task.parent or is_untraced_preparation(task))]
     yield from _connections(traced)
     if any(task.packages is None for task in traced):
         yield Difference("packages", "packages", "unknown", None, None, _OLDER)
@@ -26,6 +24,11 @@ def between_facts(a: Run, b: Run) -> Iterator[Difference]:
         one, other = _hardware(a), _hardware(b)
         for name in one | other:
             yield from between_values("hardware", name, one.get(name), other.get(name))
+
+
+def is_untraced_preparation(task: Task) -> bool:
+    """Every task that was traced has hardware."""
+    return task.is_preparation and not task.hardware
 
 
 def _connections(tasks: list[Task]) -> Iterator[Difference]:

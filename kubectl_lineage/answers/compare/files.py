@@ -99,12 +99,8 @@ class _Layout:
         for use in self._files:
             parts, role = name_used(use).split("/"), Roles().of(use)
             for depth in range(1, len(parts)):
-                suffixes[tuple(parts[:depth]), role].add(self.suffix(parts[-1]))
+                suffixes[tuple(parts[:depth]), role].add(_suffix(parts[-1]))
         return suffixes
-
-    @staticmethod
-    def suffix(name: str) -> str:
-        return posixpath.splitext(name)[1].lower()
 
     @cached_property
     def _steps(self) -> dict[tuple[object, ...], str | None]:
@@ -130,12 +126,16 @@ def _is_relabelled(a: FileUse, b: FileUse, layouts: tuple[_Layout, _Layout]) -> 
     met = layouts[0].suffixes_in(other[: -1 - carried], apart_from=a)
     if not carried:
         return bool(stayed or met)
-    return bool(stayed and met) or _Layout.suffix(one[-1]) in stayed | met
+    return bool(stayed and met) or _suffix(one[-1]) in stayed | met
 
 
 def _place(parts: list[str], step: int) -> tuple[object, ...]:
     """Files are alike if they have one suffix, and lie equally deep below a folder."""
-    return "/".join(parts[:step]), len(parts), _Layout.suffix(parts[-1])
+    return "/".join(parts[:step]), len(parts), _suffix(parts[-1])
+
+
+def _suffix(name: str) -> str:
+    return posixpath.splitext(name)[1].lower()
 
 
 def _alike(one: list[str], other: list[str]) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kubectl_lineage.answers.graph.edges import Evidence, Joined, Link, Linker
 from kubectl_lineage.answers.graph.writes import MOST_REMEMBERED, hashes_of
-from kubectl_lineage.model.batches import Actor, Batch, Key, Part, Positions, Use, shared_positions
+from kubectl_lineage.model.batches import Actor, Batch, Key, Part, Positions, Use, distinct_parts, shared_positions
 from kubectl_lineage.model.files import from_blob
 from kubectl_lineage.store.index import FileIndex
 
@@ -107,13 +107,12 @@ class Flows:
 
     def unmade(self, reads: Iterable[Part]) -> list[Part]:
         """Those for which no writer is proven, once for all ranks. That a task was writing just then is no proof."""
-        parts = {}
+        parts = []
         for batch, positions in reads:
             proven = [] if batch.is_of_folders else [it for it in self.into(Part(batch, positions)) if it.by != "time"]
             if rest := positions.difference(*(flow.pairs.reads for flow in proven)):
-                part = Part(batch, rest)
-                parts[part.content] = part
-        return list(parts.values())
+                parts.append(Part(batch, rest))
+        return distinct_parts(parts)
 
     def _find_mere_copies(self, writes: Part) -> dict[int, list[Key]]:
         """By position, the reads that each came by."""

@@ -116,7 +116,8 @@ def trace_up(question: Question, target: Target, depth: int | None = None, one_m
         writes.sort(key=lambda write: question.roles.of(write.file) != "model")
     writes.sort(key=lambda write: write.key in copies)
     if one_maker and target.by_content:
-        writes = list({write.file.sha256 or write.key: write for write in reversed(writes)}.values())
+        first_by_content = {write.file.sha256 or write.key: write for write in reversed(writes)}
+        writes = list(first_by_content.values())
     uses = _by_run(parts_of(write.key for write in writes), copies)
     walk.start(target.runs, arrivals_by(question, writes), depth)
     runs = _reached(question, walk, depth, down=False)

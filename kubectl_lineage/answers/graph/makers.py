@@ -19,11 +19,6 @@ class Maker(NamedTuple):
         return self.run == other.run and (self.group == other.group or None in (self.group, other.group))
 
 
-def run_behind(question: Question, target: Target) -> str | None:
-    maker = maker_of(question, target)
-    return maker.run if maker else None
-
-
 def maker_of(question: Question, target: Target) -> Maker | None:
     """The run itself, or the one that made the file and did not just copy it. None for raw data."""
     if target.run:

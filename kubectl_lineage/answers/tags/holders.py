@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
+
+from kubectl_lineage.model.batches import Part, distinct_uses
 
 if TYPE_CHECKING:
     from kubectl_lineage.model import FileUse
-    from kubectl_lineage.model.batches import Part
     from kubectl_lineage.model.selections import Selection
     from kubectl_lineage.model.tags import HeldTag, Tag
 
@@ -26,7 +28,7 @@ class Tagging:
             for sha256 in selection.hashes:
                 self._by_hash[sha256].append(selection)
         self._by_name = [selection for selection in self._on if selection.place or selection.unhashed]
-        self._versions: tuple[str, dict[object, list[Selection]]] = ("", {})
+        self._sources_by_version = lru_cache(1)(self._find_sources)  # Each run may have a million files.
 
     def __bool__(self) -> bool:
         return bool(self.tags)
@@ -70,16 +72,12 @@ class Tagging:
         held = [HeldTag(tag, is_inherited[source]) for source in is_inherited for tag in self._on[source]]
         return sorted(held, key=lambda each: (each.is_inherited, each.tag.at))
 
-    def _sources_by_version(self, run: str) -> dict[object, list[Selection]]:
-        """Only the last run's are kept, since each may have a million files."""
-        if self._versions[0] != run:
-            sources: dict[object, list[Selection]] = defaultdict(list)
-            for source, parts in self._reached.get(run, ()):
-                for part in {part.content: part for part in parts}.values():
-                    for use in part.uses():
-                        sources[use.file.version].append(source)
-            self._versions = run, sources
-        return self._versions[1]
+    def _find_sources(self, run: str) -> dict[object, list[Selection]]:
+        sources: dict[object, list[Selection]] = defaultdict(list)
+        for source, parts in self._reached.get(run, ()):
+            for use in distinct_uses(parts):
+                sources[use.file.version].append(source)
+        return sources
 
 
 class Descent(NamedTuple):

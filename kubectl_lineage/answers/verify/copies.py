@@ -21,8 +21,10 @@ def steps_of(name: str) -> list[str]:
 def locate(recorded: Sequence[FileUse], paths: Sequence[Path], read: Callable[[Path], FileUse]) -> dict[int, FileUse]:
     """By position, the file that stands for each: the one whose path ends most like it, or else has its content."""
     found: dict[int, FileUse] = {}
-    free = {path: steps_of(str(path.absolute())) for path in paths}
     wanted = {position: steps_of(use.uri) for position, use in enumerate(recorded)}
+    names = {steps[-1] for steps in wanted.values()}
+    free = {path: steps_of(str(path.absolute())) for path in paths if steps_of(path.name)[-1] in names}
+    taken = set()
     for depth in range(_DEEPEST, 0, -1):
         positions, namesakes = defaultdict(list), defaultdict(list)  # By their last steps.
         for position, steps in wanted.items():
@@ -32,9 +34,10 @@ def locate(recorded: Sequence[FileUse], paths: Sequence[Path], read: Callable[[P
         for ending in filter(namesakes.__contains__, positions):
             for position, path in _pair(recorded, positions[ending], namesakes[ending], read, by_name=True):
                 found[position] = read(path)
+                taken.add(path)
                 del wanted[position], free[path]
     sizes = {recorded[position].size for position in wanted}
-    others = [path for path in free if path.stat().st_size in sizes]
+    others = [path for path in paths if sizes and path not in taken and path.stat().st_size in sizes]
     return found | {position: read(path) for position, path in _pair(recorded, [*wanted], others, read, by_name=False)}
 
 
