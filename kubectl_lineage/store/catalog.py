@@ -57,6 +57,9 @@ class Catalog:
         query = "SELECT pod_uid, runs.id FROM runs JOIN tasks ON run = runs.key WHERE label = ?"
         return dict(self._db.execute(query, [label]))
 
+    def namespaces(self) -> set[str]:
+        return {namespace for (namespace,) in self._db.execute("SELECT DISTINCT namespace FROM runs")}
+
     def cluster_ids(self, address: str) -> set[str]:
         """Those that were ever found at this address."""
         query = "SELECT DISTINCT cluster_id FROM runs WHERE cluster = ? AND cluster_id IS NOT NULL"

@@ -109,7 +109,7 @@ class Linker:
             # An object may have been written again since, by a run that knew only its ETag.
             is_plain = read.file.sha256 and not read.file.etag
             in_place = contents[read.file.sha256 or ""].at(read.file.uri) if is_plain else []
-            if writes := _latest(_earlier_in_place(in_place, read)):
+            if in_place and (writes := _latest(_earlier_in_place(in_place, read))):
                 links += _links(writes, read, lambda _: "hash")
             else:
                 unsettled.append(read)
@@ -117,7 +117,7 @@ class Linker:
         copies = self.writes.sources({sha256 for sha256 in hashes_of(unsettled) if contents[sha256].writes})
         for read in unsettled:
             sha256, at_uri = read.file.sha256, places[read.file.uri].writes
-            found = self._in_place(at_uri, read)
+            found = self._in_place(at_uri, read) if at_uri else []
             if not found and sha256 in copies:
                 found = self._from_elsewhere(contents[sha256].writes, copies[sha256], read)
             links += found or _while_rewriting(at_uri, read)

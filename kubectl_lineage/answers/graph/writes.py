@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, MutableMapping
+from collections.abc import Callable, Collection, Iterable, MutableMapping
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
+from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.batches import Actor, Key, Use
 from kubectl_lineage.store.index import FileIndex
 
@@ -26,8 +27,8 @@ class Timeline:
         self.writes: list[Use] = []
 
     def at(self, uri: str) -> list[Use]:
-        if len(self.writes) == 1:
-            return self.writes if self.writes[0].file.uri == uri else []
+        if len(self.writes) <= 1:
+            return [write for write in self.writes if write.file.uri == uri]
         return self._by_uri.get(uri, [])
 
     @cached_property
@@ -55,6 +56,9 @@ class Timeline:
         return [-END_OF_TIME, *sorted(times), END_OF_TIME + 1]
 
 
+_NEVER_WRITTEN = Timeline()
+
+
 class Writes:
     """It remembers what it has loaded, since one file may be read and written by every run."""
 
@@ -65,19 +69,10 @@ class Writes:
         self._sources: dict[str, dict[Key, list[Key]]] = {}
 
     def with_hashes(self, hashes: Collection[str]) -> dict[str, Timeline]:
-        missing = {sha256: Timeline() for sha256 in _missing(self._by_hash, hashes)}
-        for write in sorted(self._index.writes_with_hashes(missing), key=AT):
-            missing[write.file.sha256 or ""].writes.append(write)
-        self._by_hash |= missing
-        return {sha256: self._by_hash[sha256] for sha256 in hashes}
+        return _timelines(self._by_hash, hashes, self._index.writes_with_hashes, lambda file: file.sha256 or "")
 
     def at(self, uris: Collection[str]) -> dict[str, Timeline]:
-        missing = {uri: Timeline() for uri in _missing(self._by_uri, uris)}
-        for write in sorted(self._index.writes_at(missing), key=AT):
-            if write.file.uri in missing:  # An older record's name may have been masked since.
-                missing[write.file.uri].writes.append(write)
-        self._by_uri |= missing
-        return {uri: self._by_uri[uri] for uri in uris}
+        return _timelines(self._by_uri, uris, self._index.writes_at, lambda file: file.uri)
 
     def sources(self, hashes: Collection[str]) -> dict[str, dict[Key, list[Key]]]:
         """By hash, the writes whose task had read that very content, each with those reads."""
@@ -99,6 +94,20 @@ class Writes:
 
 def hashes_of(uses: Iterable[Use]) -> set[str]:
     return {use.file.sha256 for use in uses if use.file.sha256}
+
+
+def _timelines(
+    remembered: dict[str, Timeline],
+    names: Collection[str],
+    load: Callable[[set[str]], list[Use]],
+    name_of: Callable[[FileUse], str],
+) -> dict[str, Timeline]:
+    missing = _missing(remembered, names)
+    found: dict[str, Timeline] = defaultdict(Timeline)
+    for write in sorted(load(missing), key=AT):
+        found[name_of(write.file)].writes.append(write)
+    remembered |= {name: found.get(name, _NEVER_WRITTEN) for name in missing}
+    return {name: remembered[name] for name in names}
 
 
 def _missing(remembered: MutableMapping[str, Any], wanted: Iterable[str]) -> set[str]:

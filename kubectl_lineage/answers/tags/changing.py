@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -163,8 +163,13 @@ def _is_same(one: Selection, other: Selection) -> bool:
 def _namespaces(question: Question, selection: Selection) -> list[str]:
     """Of the runs that it is, or that read or wrote it."""
     target = target_of(question, selection)
-    runs = set(target.runs)
-    for member in target.of_files:
-        runs |= {part.batch.actor.run for part in readers(question, member)}
-        runs |= {write.actor.run for write in writers(question, member)}
-    return sorted({run.workload.namespace for run in question.store.catalog.among(runs).values()})
+    catalog = question.store.catalog
+
+    def namespaces_of(runs: Iterable[str]) -> set[str]:
+        return {run.workload.namespace for run in catalog.among(set(runs)).values()}
+
+    reads = [part for member in target.of_files for part in readers(question, member)]
+    found = namespaces_of([*target.runs, *(part.batch.actor.run for part in reads)])
+    if found != catalog.namespaces():  # Finding the writers of a large prefix takes seconds.
+        found |= namespaces_of(write.actor.run for member in target.of_files for write in writers(question, member))
+    return sorted(found)
