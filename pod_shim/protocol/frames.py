@@ -22,6 +22,7 @@ _LINE_START, _LINE_END = b'\n{"lineage":"' + MARKER, b'."}\n'
 MAX_PLAIN = (MAX_LINE - len(_LINE_START) - len(_LINE_END)) // 4 * 3 - SEAL_OVERHEAD
 MAX_UNPACKED = 1 << 18  # Bounds what a forged frame can make a reader allocate.
 LEFT_OUT = "..."  # Ends a list or a text that was cut short to fit.
+SHORTEST_CUT = 80  # A text keeps at least so many characters.
 
 _FRAME = re.compile(re.escape(MARKER) + rb"([A-Za-z0-9+/=]{64,%d})\." % MAX_LINE)
 # What a container says in the clear when it cannot send frames at all.
@@ -70,6 +71,10 @@ class FileRow(NamedTuple):
     result: bytes | str  # The digest, or the reason for having none.
     state: str = "current"
     identity: str = ""
+
+
+def is_cut_short(text: str) -> bool:
+    return text == LEFT_OUT or (len(text) > SHORTEST_CUT and text.endswith(LEFT_OUT))
 
 
 def pack(frame: Frame, digests: bytes = b"") -> bytes:

@@ -112,6 +112,19 @@ def test_what_a_shell_gave_to_python_is_compared_and_is_otherwise_unknown(histor
     assert [it["name"] for it in history.compared(trial(0.1), bare)["differences"] if it["a"]] == ["--rate"]
 
 
+def test_what_was_cut_short_on_both_sides_is_not_the_same(history):
+    def compared(**fields):
+        return history.compared(*(history.add("train", **fields) for _ in range(2)))["summary"]
+
+    shell, train, long = ["bash", "train.sh"], ["python", "train.py", "--shards=1"], "shard " * 70 + "..."
+    assert compared(command=shell, programs=[[*train, "--prompt=Once..."]])["arguments"] == "same"
+    assert compared(command=shell, programs=[[*train, "..."]])["arguments"] == "unknown"
+    assert compared(command=shell, programs=[train, ["..."]])["arguments"] == "unknown"
+    assert compared(command=[*train, long])["arguments"] == "unknown"
+    assert compared(environment={"SHARDS": "shard"})["settings"] == "same"
+    assert compared(environment={"SHARDS": long})["settings"] == "unknown"
+
+
 def test_a_shard_that_only_one_run_read_is_followed_to_its_source(history, answers):
     def pipeline(parts):
         shards = [file(f"/data/shards/{part}.jsonl", f"shard {part}") for part in parts]

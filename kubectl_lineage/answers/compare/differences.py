@@ -25,6 +25,7 @@ from kubectl_lineage.answers.compare.texts import looked_into
 from kubectl_lineage.answers.compare.variables import incidental_variables
 from kubectl_lineage.model import Origin, Run, Task
 from kubectl_lineage.model.roles import Roles
+from pod_shim.protocol.frames import is_cut_short
 from pod_shim.redaction import MASK
 
 _COMPARED_ELSEWHERE = ("metadata", "status", "image", "command", "args", "env")
@@ -111,6 +112,8 @@ def _arguments(prefix: str, a: Task, b: Task, sides: tuple[Sources, Sources]) ->
         return
     if any(map(_hides_arguments, (a, b))):
         yield Difference("arguments", f"{prefix}command", "unknown", None, None, "a shell filled in some of them")
+    elif any(map(_lacks_some_arguments, (a, b))):
+        yield Difference("arguments", f"{prefix}command", "unknown", None, None, "too many to record")
     for name, *words in _aligned_tasks(a, b):
         one, other = (None if each is None else " ".join(each) for each in words)
         given = ((side, word) for side, each in zip(sides, words, strict=True) for word in each or ())
@@ -146,6 +149,11 @@ def _hides_arguments(task: Task) -> bool:
     return not task.programs and "$" in (inline_script(task.command) or "")
 
 
+def _lacks_some_arguments(task: Task) -> bool:
+    commands = [task.command] if _is_literal(task) else [task.command, *task.programs]
+    return any(is_cut_short(word) for command in commands for word in command)
+
+
 def _images(prefix: str, a: Task, b: Task) -> Iterator[Difference]:
     name = f"{prefix}image"
     one, other = (task.image and f"{task.image} ({(task.image_hash or 'no digest')[:19]})" for task in (a, b))
@@ -170,7 +178,11 @@ def _variables(prefix: str, a: Task, b: Task, sides: tuple[Sources, Sources]) ->
     for name in sorted(settings):
         values = [(side, task.environment[name]) for task, side in pairs if name in task.environment]
         minor = names_a_label(name) or all(value == MASK or side.names_an_output(value) for side, value in values)
-        yield from between_values("settings", prefix + name, a.environment.get(name), b.environment.get(name), minor)
+        one, other = a.environment.get(name), b.environment.get(name)
+        if one and one == other and is_cut_short(one):
+            yield Difference("settings", prefix + name, "unknown", one, other, "too long to record")
+        else:
+            yield from between_values("settings", prefix + name, one, other, minor)
     yield from between_values("settings", f"{prefix}working directory", a.working_directory, b.working_directory, True)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Iterator, Mapping
 
-from pod_shim.protocol.frames import LEFT_OUT, Frame, Source, pack
+from pod_shim.protocol.frames import LEFT_OUT, SHORTEST_CUT, Frame, Source, pack
 from pod_shim.protocol.layout import CONFIG_VARIABLE, RecorderConfig
 from pod_shim.redaction import Secrets, SecretSources, mask_fields
 
@@ -46,7 +46,7 @@ def opening_records(
     longest, declared = 1 << 17, start.get("declared")
     while longest and not fits(start):
         longest = longest * 3 // 4
-        command = [_cut(argument, max(longest, 80)) for argument in start["command"]]
+        command = [_cut(argument, max(longest, SHORTEST_CUT)) for argument in start["command"]]
         start["command"] = command if len(command) <= longest else [*command[:longest], LEFT_OUT]
         start["mounts"] = start["mounts"][:longest]
         start["declared"] = declared and declared[:longest]
