@@ -117,7 +117,7 @@ def _makers(comparison: RunComparison) -> list[str]:
         return _both_runs(comparison)
     a, b = _both_runs(comparison)
     maker, other = (b, a) if common.id == comparison.a.id else (a, b)
-    return [maker, "It is compared with the run that made the files beside, which both read:", other]
+    return [maker, "It is compared with the maker of the neighbouring files, which both runs read:", other]
 
 
 def _trial(tasks: Sequence[Task]) -> str:

@@ -89,6 +89,7 @@ def assert_the_true_causes_are_named(answer):
     assert "--learning-rate changed from 1e-4 to 5e-3" in line(swept, "Likeliest cause:")
     cause = line(retrained, "Likeliest cause")
     assert "data: " in cause and "train-3" in cause and "only in B" in cause
+    assert "january/train-0.csv" not in retrained  # Both models came from it.
     good, bad = map(float, line(retrained, "eval_accuracy").split()[1:3])
     assert good > bad + 0.2
     assert {"code", "config", "packages", "image", "settings"} <= set(re.findall(r"\w+", line(retrained, "Same:")))
