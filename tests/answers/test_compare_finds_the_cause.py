@@ -174,3 +174,20 @@ def test_comments_labels_and_output_paths_do_not_outrank_a_seed(history, name, b
     answer = history.compared(*runs)
     assert answer["cause"]["name"] in ((read.uri, "rate") if is_cause else ("SEED",))
     assert read.uri in [it["name"] for it in answer["differences"]]
+
+
+def test_arguments_are_not_the_same_where_a_script_or_what_it_ran_differs(history):
+    def training(seed):
+        return ["python", "train.py", f"--seed={seed}"]
+
+    launched = [history.add("train", command=["sh", "-c", "make train"], programs=[training(seed)]) for seed in (1, 2)]
+    assert history.compared(*launched)["cause"]["name"] == "--seed"
+    script = "sed -i 1d rows.csv && python train.py --seed=1"
+    wrapped = history.add("train", command=["sh", "-c", script], programs=[training(1)])
+    assert history.compared(wrapped, history.add("train", command=training(1)))["summary"]["arguments"] == "different"
+
+
+def test_an_output_path_in_a_variable_is_never_the_cause(history):
+    runs = (history.add("train", [], [file(f"/data/{it}/m.pt", it)], environment={"OUT": f"/data/{it}"}) for it in "ab")
+    answer = history.compared(*runs)
+    assert (answer["cause"], answer["summary"]["settings"]) == (None, "different")

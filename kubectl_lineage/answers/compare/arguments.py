@@ -79,6 +79,11 @@ def inline_script(command: Words) -> str | None:
     return command[position] if position else None
 
 
+def has_several_steps(command: Words) -> bool:
+    """In what it gives a shell with -c."""
+    return len(_in_script(inline_script(command) or "")) > 1
+
+
 def names_a_peer(option: str) -> bool:
     return _PEER_FLAG.fullmatch(option) is not None
 

@@ -12,6 +12,7 @@ from kubectl_lineage.answers.compare.arguments import (
     Aligned,
     aligned,
     aligned_in_turn,
+    has_several_steps,
     inline_script,
     names_a_peer,
     runs_a_shell,
@@ -129,14 +130,16 @@ def _arguments(prefix: str, a: Task, b: Task, sides: tuple[Sources, Sources]) ->
 
 def _aligned_tasks(a: Task, b: Task) -> Iterator[Aligned]:
     """A shell may work arguments out, so what it gave to Python comes first."""
-    commands_tell_all = all(map(_is_literal, (a, b)))
-    programs = [task.programs or ([] if runs_a_shell(task.command) else [task.command]) for task in (a, b)]
-    if (a.programs or b.programs) and all(programs):
-        is_one_bare = not (a.programs and b.programs)
-        if is_one_bare or not commands_tell_all:
-            yield from aligned_in_turn(*programs)
-        if is_one_bare:
-            return
+    if a.programs and b.programs:
+        scripts_show_it = a.command != b.command and _is_literal(a) and _is_literal(b)
+        if not scripts_show_it:
+            yield from aligned_in_turn(a.programs, b.programs)
+    elif a.programs or b.programs:
+        wrapped, bare = (a, b) if a.programs else (b, a)
+        if not runs_a_shell(bare.command):
+            yield from aligned_in_turn(a.programs or [a.command], b.programs or [b.command])
+            if not has_several_steps(wrapped.command):
+                return
     yield from aligned(a.command, b.command)
 
 
@@ -177,12 +180,14 @@ def _variables(prefix: str, a: Task, b: Task, sides: tuple[Sources, Sources]) ->
     settings = {name for task, side in pairs for name in task.environment.keys() - incidental_variables(side.run, task)}
     for name in sorted(settings):
         values = [(side, task.environment[name]) for task, side in pairs if name in task.environment]
+        is_output = all(side.names_an_output(value) for side, value in values)
         minor = names_a_label(name) or all(value == MASK or side.names_an_output(value) for side, value in values)
         one, other = a.environment.get(name), b.environment.get(name)
         if one and one == other and is_cut_short(one):
             yield Difference("settings", prefix + name, "unknown", one, other, "too long to record")
         else:
-            yield from between_values("settings", prefix + name, one, other, minor)
+            for difference in between_values("settings", prefix + name, one, other, minor):
+                yield replace(difference, is_aside=is_output)
     yield from between_values("settings", f"{prefix}working directory", a.working_directory, b.working_directory, True)
 
 
