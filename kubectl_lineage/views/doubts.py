@@ -7,7 +7,8 @@ from kubectl_lineage.views import labels
 
 
 def warning_lines(lineage: Lineage, most: int | None) -> list[str]:
-    gaps = labels.section("Gaps (this answer may be incomplete):", labels.gap_lines(lineage.gaps, most))
+    missed = _deleted_lines(lineage) + labels.gap_lines(lineage.gaps, most)
+    gaps = labels.section("Gaps (this answer may be incomplete):", missed)
     return gaps + labels.section("Rolled up:", _rollup_lines(lineage, most))
 
 
@@ -22,10 +23,15 @@ def limit_lines(lineage: Lineage) -> list[str]:
 
 def doubt_lines(lineage: Lineage, most: int | None) -> list[str]:
     """All but the gaps of its runs."""
-    deleted = (
-        [f"{labels.short_uri(lineage.target.name)} was {made_by_deleted(lineage)}"] if lineage.deleted_maker else []
-    )
-    return deleted + _rollup_lines(lineage, most)
+    return _deleted_lines(lineage) + _rollup_lines(lineage, most)
+
+
+def _deleted_lines(lineage: Lineage) -> list[str]:
+    if not lineage.deleted_maker:
+        return []
+    name = labels.short_uri(lineage.target.name)
+    what = f"a file in {name}" if len(lineage.target.files) > 1 else name
+    return [f"{what} was {made_by_deleted(lineage)}"]
 
 
 def made_by_deleted(lineage: Lineage) -> str:

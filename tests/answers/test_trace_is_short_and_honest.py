@@ -114,3 +114,15 @@ def test_a_path_that_many_runs_rewrite_means_its_last_version(history):
     assert history.traced(uri) == {restored}
     history.add("evaluate", [file("/data/latest.pt", "put there by hand", modified=moment(4000))], start=5000)
     assert history.traced(uri) == set()
+
+
+def test_a_folder_that_a_deleted_run_made_a_part_of_is_not_complete(history, answers):
+    weights, card = file("/data/out/model.pt", "model"), file("/data/out/scores.csv", "scores")
+    train = history.add("train", [], [weights])
+    history.add("unrelated", [], [card])
+    history.add("serve", [weights])
+    history.store.delete_runs([train])
+    trace = answers.trace("pvc://data/out/")
+    assert not trace.complete and f"a file in pvc://data/out/ was made by run {train}" in str(trace)
+    assert answers.trace(card.uri).complete
+    assert train in "".join(answers.trace(weights.uri, only="model").warnings())

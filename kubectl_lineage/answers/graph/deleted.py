@@ -31,7 +31,10 @@ def gap_for_deleted(maker: str) -> Gap:
     return Gap("AncestorDeleted", f"an input was made by run {maker}, which was deleted from this store")
 
 
-def deleted_maker(question: Question, files: Iterable[FileUse]) -> str | None:
-    """Of any of these files."""
-    orphans = question.store.orphans
-    return next(filter(None, map(orphans.maker_of, files)), None) if orphans else None
+def deleted_maker(question: Question, files: Iterable[FileUse], writes: Iterable[Use] = ()) -> str | None:
+    """Of any of these files that the `writes` do not explain."""
+    if not (orphans := question.store.orphans):
+        return None
+    explained = {content for write in writes for content in (write.file.sha256, write.file.etag) if content}
+    unexplained = (file for file in files if explained.isdisjoint((file.sha256, file.etag)))
+    return next(filter(None, map(orphans.maker_of, unexplained)), None)

@@ -75,7 +75,7 @@ class Lineage:
     roles: Roles
     exclusion: Exclusion
     tags: Tagging = NO_TAGS  # Of its runs and their files. Only `with_tags` fills it in.
-    deleted_maker: str | None = None  # The run that made the target, if that has been deleted from the store.
+    deleted_maker: str | None = None  # A run that made the target or a part of it, and was deleted from the store.
 
     @property
     def gaps(self) -> list[RunGap]:
@@ -126,7 +126,7 @@ def trace_up(question: Question, target: Target, depth: int | None = None, one_m
     else:
         doubts = doubts_downstream(question, target, [])
     doubts += doubts_of_makers(question, target, walk.visits)
-    deleted = None if runs else deleted_maker(question, target.current or target.versions)
+    deleted = deleted_maker(question, target.current or target.versions, writes)
     return Lineage(target, False, depth, runs, uses, doubts, question.roles, question.exclusion, deleted_maker=deleted)
 
 
