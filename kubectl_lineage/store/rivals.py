@@ -9,10 +9,16 @@ from collections.abc import Iterator
 from kubectl_lineage.model.batches import Batch, Use, overlap
 from kubectl_lineage.store.index import FileIndex
 
+# No run that ended lasted longer than the longest, which bounds how far back the index is read.
 _MEANWHILE = """
-    SELECT other.id FROM runs own, runs other WHERE own.id = ? AND other.key != own.key AND other.outputs
-    AND other.moment <= coalesce(own.finished, other.moment) AND coalesce(other.finished, own.moment) >= own.moment
+    SELECT other.id FROM runs own CROSS JOIN runs other WHERE own.id = :run AND other.key != own.key AND other.outputs
+    AND other.moment BETWEEN own.moment - (SELECT max(finished - moment) FROM runs) AND coalesce(own.finished, :never)
+    AND other.finished >= own.moment
+    UNION ALL
+    SELECT other.id FROM runs own CROSS JOIN runs other WHERE own.id = :run AND other.key != own.key AND other.outputs
+    AND other.finished - other.moment IS NULL AND other.moment <= coalesce(own.finished, :never)
 """
+_NEVER = 2**63 - 1
 _CONTESTED = """
     SELECT DISTINCT own.position FROM entries own CROSS JOIN versions v ON v.key = own.version
     CROSS JOIN versions twin ON twin.uri = v.uri CROSS JOIN entries other ON other.version = twin.key AND other.written
@@ -23,7 +29,8 @@ _CONTESTED = """
 class Rivals:
     def __init__(self, db: sqlite3.Connection, index: FileIndex, run: str) -> None:
         self._db, self._index, self._run = db, index, run
-        others = [batch for (other,) in db.execute(_MEANWHILE, [run]).fetchall() for batch in index.batches(other)]
+        meanwhile = db.execute(_MEANWHILE, {"run": run, "never": _NEVER}).fetchall()
+        others = [batch for (other,) in meanwhile for batch in index.batches(other)]
         self._listings = list({batch.listing for batch in others if batch.is_written})
 
     def contested(self, batch: Batch) -> set[int]:

@@ -219,5 +219,7 @@ MIGRATIONS = [
     ALTER TABLE exchanged ADD COLUMN run TEXT;
     UPDATE exchanged SET run = json_extract('["' || replace(name, '.', '","') || '"]', '$[3]');
     DELETE FROM exchanged WHERE name NOT LIKE '%.%';
+
+    CREATE INDEX runs_by_duration ON runs (finished - moment);
     """,
 ]
