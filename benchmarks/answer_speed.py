@@ -1,4 +1,4 @@
-"""The answers' figures: `python benchmarks/answer_speed.py [FOLDER]`. FOLDER keeps the big store for next time."""
+"""The answers' figures: `python -m benchmarks.answer_speed [FOLDER]`. FOLDER keeps the big store for next time."""
 
 import os
 import shutil
@@ -9,8 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from big_store import SHARED
-from store_speed import PLUGIN, RUNS, report
+from benchmarks.big_store import SHARED
+from benchmarks.store_speed import PLUGIN, RUNS, report
 
 MODEL = "pvc://data/runs/{:05}/evaluate/model.safetensors"
 QUESTIONS = [

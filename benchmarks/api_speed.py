@@ -1,4 +1,4 @@
-"""The Python API on histories of awkward shapes: `python benchmarks/api_speed.py [FOLDER [SHAPE...]]`.
+"""The Python API on histories of awkward shapes: `python -m benchmarks.api_speed [FOLDER [SHAPE...]]`.
 
 FOLDER keeps the stores for next time. TIMES=10 makes each history ten times as large. Each time is that of a call and
 of its text, with the modules already imported.
@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from big_store import MINUTE, MOUNT, file, make_run
-
+from benchmarks.big_store import MINUTE, MOUNT, file, make_run
 from kubectl_lineage import open_store
 from kubectl_lineage.model import Run, task_id
 from kubectl_lineage.store import Store

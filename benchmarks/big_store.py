@@ -1,4 +1,4 @@
-"""Makes a large store for benchmarks: `python benchmarks/big_store.py FOLDER [RUNS]`.
+"""Makes a large store for benchmarks: `python -m benchmarks.big_store FOLDER [RUNS]`.
 
 Runs come in pipelines of four Jobs, `prepare-N`, `train-N`, `tune-N` and `evaluate-N`, each of which reads what the
 one before wrote. Every run has 500 file uses, one of which is SHARED.

@@ -1,4 +1,4 @@
-"""The figures of `check` and of tags: `python benchmarks/check_speed.py [FOLDER]`. FOLDER keeps the big store."""
+"""The figures of `check` and of tags: `python -m benchmarks.check_speed [FOLDER]`. FOLDER keeps the big store."""
 
 import shutil
 import sys
@@ -6,9 +6,8 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from big_store import MINUTE, build, file, make_run
-from store_speed import RUNS, report
-
+from benchmarks.big_store import MINUTE, build, file, make_run
+from benchmarks.store_speed import RUNS, report
 from kubectl_lineage import open_store
 from kubectl_lineage.store import Store
 

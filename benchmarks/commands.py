@@ -1,4 +1,4 @@
-"""Warm wall time of the commands that need no cluster, on a small store: `python benchmarks/commands.py [PLUGIN]`."""
+"""Warm wall time of the commands that need no cluster, on a small store: `python -m benchmarks.commands [PLUGIN]`."""
 
 import os
 import statistics

@@ -1,4 +1,4 @@
-"""Every export and drawing of a large ancestry: `python benchmarks/export_speed.py [FOLDER]`.
+"""Every export and drawing of a large ancestry: `python -m benchmarks.export_speed [FOLDER]`.
 
 A model descends from a chain of 200 runs. Each reads 500 files and the model before, and the first 100,000 files.
 """
@@ -8,9 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from big_store import MINUTE, file, make_run
-from store_speed import report
-
+from benchmarks.big_store import MINUTE, file, make_run
+from benchmarks.store_speed import report
 from kubectl_lineage.store import Store
 
 RUNS, FIRST_INPUTS = 200, 100_000

@@ -1,6 +1,6 @@
 """Times `diff` and `prepare` on small and large manifests, and how fast bad ones are refused.
 
-Usage: python benchmarks/manifests.py [PLUGIN]
+Usage: python -m benchmarks.manifests [PLUGIN]
 """
 
 import json

@@ -1,6 +1,6 @@
 """Times workloads bare, under `kubectl lineage run` and under the peer, in one run.
 
-    unshare -n python benchmarks/overhead.py [--peer VENV] [--runs N] [NAME...]
+    unshare -n python -m benchmarks.overhead [--peer VENV] [--runs N] [NAME...]
 
 The peer is a virtual environment with roar-cli==0.4.7. It sends telemetry, so it runs only where there is no network.
 Each figure is the best of the runs. The peer runs once on the workloads that take it more than 10 s.

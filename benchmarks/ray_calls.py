@@ -1,4 +1,4 @@
-"""What tracing adds to each Ray call: `python benchmarks/ray_calls.py`. Ray runs in an empty network namespace."""
+"""What tracing adds to each Ray call: `python -m benchmarks.ray_calls`. Ray runs in an empty network namespace."""
 
 import json
 import os

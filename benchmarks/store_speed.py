@@ -1,4 +1,4 @@
-"""The store's figures: `python benchmarks/store_speed.py [FOLDER]`. FOLDER keeps the big store for next time."""
+"""The store's figures: `python -m benchmarks.store_speed [FOLDER]`. FOLDER keeps the big store for next time."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""The web UI in Chromium: `python benchmarks/ui.py [FOLDER]`. The folder keeps its stores for the next time.
+"""The web UI in Chromium: `python -m benchmarks.ui [FOLDER]`. The folder keeps its stores for the next time.
 
 A view's time runs from the change of address to the frame that shows it, and is the median of five different ones.
 """
@@ -13,9 +13,9 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import big_store
 from playwright.sync_api import sync_playwright
 
+from benchmarks import big_store
 from kubectl_lineage.store import Store
 
 PLUGIN = os.environ.get("LINEAGE_TEST_PLUGIN") or Path(__file__).resolve().parents[1] / "dist/kubectl-lineage"
