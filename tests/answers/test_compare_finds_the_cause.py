@@ -120,6 +120,7 @@ def test_what_was_cut_short_on_both_sides_is_not_the_same(history):
     assert compared(command=shell, programs=[[*train, "--prompt=Once..."]])["arguments"] == "same"
     assert compared(command=shell, programs=[[*train, "..."]])["arguments"] == "unknown"
     assert compared(command=shell, programs=[train, ["..."]])["arguments"] == "unknown"
+    assert compared(command=["sh", "-c", "make train"], programs=[[*train, "..."]])["arguments"] == "unknown"
     assert compared(command=[*train, long])["arguments"] == "unknown"
     assert compared(environment={"SHARDS": "shard"})["settings"] == "same"
     assert compared(environment={"SHARDS": long})["settings"] == "unknown"

@@ -153,8 +153,7 @@ def _hides_arguments(task: Task) -> bool:
 
 
 def _lacks_some_arguments(task: Task) -> bool:
-    commands = [task.command] if _is_literal(task) else [task.command, *task.programs]
-    return any(is_cut_short(word) for command in commands for word in command)
+    return any(is_cut_short(word) for command in (task.command, *task.programs) for word in command)
 
 
 def _images(prefix: str, a: Task, b: Task) -> Iterator[Difference]:
