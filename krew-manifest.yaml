@@ -18,5 +18,5 @@ spec:
       - {key: os, operator: In, values: [linux, darwin]}
       - {key: arch, operator: In, values: [amd64, arm64]}
     uri: dist/kubectl-lineage.tar.gz
-    sha256: dbf36b4f533c8d438a4c64b2bae43b9a262b9332519849f9599b902a0874576f
+    sha256: 467df510a41839ceef4afbb1e3cd5c9e7b0c1cbfe6cd8d33005a2ce4951de03b
     bin: kubectl-lineage

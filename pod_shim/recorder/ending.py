@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 SHORTEST = 0.2  # Seconds, as are the others. Enough for what was written last, unless it is large.
 AFTER_SIGTERM = 1.2
 SENDING = 0.6  # What a limit leaves for the last frames.
-REPORTING = 5  # From a container's exit until its Job's controller knows of it.
+REPORTING = 15  # From a container's exit until its Job's controller knows of it, on a busy node.
 LEAST_WAIT = 5
 NOT_WAITING = "the container was not kept waiting for its inputs: see --hash-timeout"
 _POD_STOPPED = "the container was told to stop: its pod was deleted, evicted or past its deadline"

@@ -35,8 +35,8 @@ def test_hashing_at_the_end_trips_no_probe(twins, namespace):
 
 def test_time_spent_queued_counts_towards_the_deadline(namespace, klineage):
     gated = {"schedulingGates": [{"name": "example.com/queue"}]}
-    klineage.apply(job("train", ["sh", "-c", HUGE_CHECKPOINT], pod=gated, activeDeadlineSeconds=45), "--detach")
-    time.sleep(25)
+    klineage.apply(job("train", ["sh", "-c", HUGE_CHECKPOINT], pod=gated, activeDeadlineSeconds=55), "--detach")
+    time.sleep(35)
     [pod] = namespace.kubectl("get", "pods", "-o", "name").split()
     namespace.kubectl("patch", pod, "--type=json", "-p", '[{"op": "remove", "path": "/spec/schedulingGates"}]')
 
@@ -61,7 +61,7 @@ def test_a_deadline_that_is_far_off_leaves_a_slow_recorder_time_to_start(klineag
 
 
 def test_a_failed_task_leaves_the_deadline_to_its_retry():
-    config, now = RecorderConfig("label", deadline=105, submitted=time.time(), tasks=1), time.monotonic()
+    config, now = RecorderConfig("label", deadline=115, submitted=time.time(), tasks=1), time.monotonic()
     assert plan_ending(config, True, now, 0).limit.hash_until - now == pytest.approx(1, abs=0.05)
 
 
@@ -72,9 +72,10 @@ def test_a_failed_task_leaves_the_deadline_to_its_retry():
         ({"hold": 2}, None, 2, True),
         ({"deadline": 3600}, None, 0.2, True),
         ({"deadline": 3600, "submitted": -600, "tasks": 1}, None, 60, True),
-        ({"deadline": 625, "submitted": -600, "tasks": 1}, None, 10, True),
-        ({"deadline": 1605, "submitted": -600, "tasks": 4}, None, 5, True),
-        ({"deadline": 1605, "submitted": -600}, None, 10, True),
+        ({"deadline": 635, "submitted": -600, "tasks": 1}, None, 10, True),
+        ({"deadline": 608, "submitted": -600, "tasks": 1}, None, 0.2, True),
+        ({"deadline": 1615, "submitted": -600, "tasks": 4}, None, 5, True),
+        ({"deadline": 1615, "submitted": -600}, None, 10, True),
         ({"deadline": 86400, "submitted": -600, "tasks": 8}, None, 60, True),
         ({}, 3, 1.2, True),
         ({}, 29, 0.2, True),
