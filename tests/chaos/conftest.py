@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.chaos import install
+from benchmarks.chaos.run import install
 from tests.support import chart
 
 

@@ -1,8 +1,8 @@
 import copy
 
-from benchmarks.chaos import Plan, run_chaos
-from benchmarks.chaos_oracle import Diary, differences, harm_done, lies_in, stale_hashes
-from benchmarks.chaos_training import digest
+from benchmarks.chaos.oracle import Diary, differences, harm_done, lies_in, stale_hashes
+from benchmarks.chaos.run import Plan, run_chaos
+from benchmarks.chaos.training import digest
 
 # One of each fault and client. The log flood is left to the full run, since rotation takes over ten seconds.
 PLANS = [

@@ -9,8 +9,8 @@ import threading
 from collections import Counter
 from urllib.request import urlopen
 
-from benchmarks.chaos_oracle import Outcome, stale_hashes
-from benchmarks.chaos_server import CHANGES, FILE_SIZE, PORT, server_for
+from benchmarks.chaos.oracle import Outcome, stale_hashes
+from benchmarks.chaos.server import CHANGES, FILE_SIZE, PORT, server_for
 from tests.support.cluster import job
 from tests.support.plugin import ROOT
 
@@ -31,7 +31,7 @@ class InPods:
         self.namespace.kubectl("get", "--raw", proxy + path)
 
     def run(self, name, steps):
-        script = f'python3 -Bm benchmarks.chaos_round /data/shards http://server:{PORT} "$0"; exit $?'
+        script = f'python3 -Bm benchmarks.chaos.reuse_round /data/shards http://server:{PORT} "$0"; exit $?'
         manifest = job(name, ["sh", "-c", script, steps], claims=["data"], container={"workingDir": "/data"})
         self.plugin.apply(manifest, "--collector=none", code=None, timeout=900)
         return self.namespace.kubectl("logs", f"job/{name}"), self.plugin.json("show", f"job/{name}")
@@ -51,7 +51,7 @@ class Locally:
         urlopen(self.url + path).close()
 
     def run(self, name, steps):
-        command = [sys.executable, "-Bm", "benchmarks.chaos_round", self.folder, self.url, steps]
+        command = [sys.executable, "-Bm", "benchmarks.chaos.reuse_round", self.folder, self.url, steps]
         ran = self.plugin("run", f"--name={name}", "--", *command, env={"PYTHONPATH": str(ROOT)}, code=None)
         return ran.stdout, self.plugin.json("show")
 

@@ -1,10 +1,10 @@
-"""Trains while things are killed: `python -m benchmarks.chaos [SEED [TASKS]]`, by default seed 1 and 200 tasks.
+"""Trains while things are killed: `python -m benchmarks.chaos.run [SEED [TASKS]]`, by default seed 1 and 200 tasks.
 
 Pods are deleted, trainings and recorders are killed, logs are flooded, and the client and the collector are killed.
 Some Jobs have a liveness probe, a deadline or resource limits, and go right up to them. The seed decides all but
-the timing. Each record that any client stores is judged by chaos_oracle.py.
-The trainings also fetch by HTTP, other runs reuse hashes of files that change (chaos_reuse.py), and the stores are
-synced by commands that are killed (chaos_sync.py).
+the timing. Each record that any client stores is judged by oracle.py.
+The trainings also fetch by HTTP, other runs reuse hashes of files that change (reuse.py), and the stores are
+synced by commands that are killed (sync.py).
 Exits with 1 after a changed result, a second execution, a wrong hash, a partial record shown as complete, or stores
 that answer differently once they are synced.
 """
@@ -24,11 +24,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import chaos_round, chaos_server, chaos_training
-from benchmarks.chaos_oracle import Outcome, diaries_in, harm_done, lies_in
-from benchmarks.chaos_reuse import InPods, Locally, reuse_hashes
-from benchmarks.chaos_server import PORT
-from benchmarks.chaos_sync import Syncs
+from benchmarks.chaos import reuse_round, server, training
+from benchmarks.chaos.oracle import Outcome, diaries_in, harm_done, lies_in
+from benchmarks.chaos.reuse import InPods, Locally, reuse_hashes
+from benchmarks.chaos.sync import Syncs
 from kubectl_lineage.views.text import table
 from tests.support import chart
 from tests.support.cluster import Cluster, eventually, job
@@ -66,7 +65,7 @@ def plans_for(seed, tasks):
 
     while sum(plan.tasks for plan in plans) < tasks:
         faults = [
-            (pick(FAULTS), chance.randrange(chaos_training.STEPS), chance.choice([0, 0.05, 0.6]))
+            (pick(FAULTS), chance.randrange(training.STEPS), chance.choice([0, 0.05, 0.6]))
             for _ in range(chance.randint(1, 3))
         ]
         client, policy = pick(CLIENTS), chance.choice(["Never", "OnFailure"])
@@ -109,7 +108,7 @@ class Trial:
         uid = {"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}
         # The shell keeps the training from being PID 1, which could not kill itself.
         script = (
-            f"python3 -Bm benchmarks.chaos_training {plan.name} '{json.dumps(plan.faults)}' '{plan.pressure}'; exit $?"
+            f"python3 -Bm benchmarks.chaos.training {plan.name} '{json.dumps(plan.faults)}' '{plan.pressure}'; exit $?"
         )
         shell = ["sh", "-c", script if any(fault == "crash" for fault, _, _ in plan.faults) else f"exec {script}"]
         spec = {"completionMode": "Indexed", "completions": pods, "parallelism": pods, "backoffLimit": 20}
@@ -121,7 +120,7 @@ class Trial:
         elif plan.pressure == "deadline":
             spec["activeDeadlineSeconds"] = DEADLINE
         if plan.pressure in ("deadline", "limits"):
-            limits = {"cpu": "300m", "memory": f"{chaos_training.MEMORY_LIMIT}Mi"}
+            limits = {"cpu": "300m", "memory": f"{training.MEMORY_LIMIT}Mi"}
             container["resources"] = {"limits": limits, "requests": {"cpu": "50m"}}
         packages = plan.pressure == "libraries"
         return job(plan.name, shell, claims=["data"], packages=packages, container=container, pod=pod, **spec)
@@ -212,19 +211,19 @@ def install(release, has_volume, **values):
 
 def prepare(namespace):
     """Makes the volume, and starts the server. Returns the volume's folder on the node."""
-    programs = [Path(module.__file__) for module in (chaos_training, chaos_round, chaos_server)]
-    files = {f"benchmarks/{program.name}": program.read_text() for program in programs}
-    volume = namespace.claim("data", {**chaos_training.INPUTS, **files, "diary/.keep": ""})
-    command = ["python3", "-Bm", "benchmarks.chaos_server", "/data/shards"]
+    programs = [Path(module.__file__) for module in (training, reuse_round, server)]
+    files = {f"benchmarks/chaos/{program.name}": program.read_text() for program in programs}
+    volume = namespace.claim("data", {**training.INPUTS, **files, "diary/.keep": ""})
+    command = ["python3", "-Bm", "benchmarks.chaos.server", "/data/shards"]
     # A readiness probe would take it out of its Service whenever the node is busy.
-    is_up = {"tcpSocket": {"port": PORT}, "periodSeconds": 1, "failureThreshold": 600}
+    is_up = {"tcpSocket": {"port": server.PORT}, "periodSeconds": 1, "failureThreshold": 600}
     container = {"workingDir": "/data", "startupProbe": is_up}
     namespace.apply(
         job("server", command, claims=["data"], container=container, pod={"terminationGracePeriodSeconds": 0})
     )
-    service = {"selector": {"job-name": "server"}, "ports": [{"port": PORT}]}
+    service = {"selector": {"job-name": "server"}, "ports": [{"port": server.PORT}]}
     namespace.apply({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "server"}, "spec": service})
-    proxy = f"/api/v1/namespaces/{namespace.name}/services/server:{PORT}/proxy/whole/rows.bin"
+    proxy = f"/api/v1/namespaces/{namespace.name}/services/server:{server.PORT}/proxy/whole/rows.bin"
     eventually(lambda: namespace.kubectl("get", "--raw", proxy, check=False))
     return volume
 

@@ -1,4 +1,4 @@
-"""One run of chaos_reuse.py: `python -m benchmarks.chaos_round FOLDER SERVER STEPS`.
+"""One run of reuse.py: `python -m benchmarks.chaos.reuse_round FOLDER SERVER STEPS`.
 
 It reads and changes files, has the server change others, and prints a line for each version that it read or wrote.
 """
@@ -11,7 +11,7 @@ import sys
 import time
 from urllib.request import urlopen
 
-from benchmarks.chaos_server import CHANGES, change
+from benchmarks.chaos.server import CHANGES, change
 
 
 def tell(event, path, content):

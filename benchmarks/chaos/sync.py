@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections import Counter
 
-from benchmarks.chaos_oracle import Outcome, differences, lies_in
+from benchmarks.chaos.oracle import Outcome, differences, lies_in
 from kubectl_lineage import open_store
 
 

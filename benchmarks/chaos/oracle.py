@@ -1,11 +1,11 @@
-"""Judges the trainings of chaos.py and their records by what is on the volume. Each function yields what is wrong."""
+"""Judges the trainings of run.py and their records by what is on the volume. Each function yields what is wrong."""
 
 import json
 import tempfile
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from benchmarks.chaos_training import INPUTS, digest
+from benchmarks.chaos.training import INPUTS, digest
 
 EMPTY = digest("")
 
@@ -124,7 +124,7 @@ def _lacks(diary, uses):
 
 
 def stale_hashes(record, events):
-    """Of a run of chaos_round.py. No two versions of a file have the same bytes."""
+    """Of a run of reuse_round.py. No two versions of a file have the same bytes."""
     versions = {
         kind: {(event["path"], event["sha256"]) for event in events if event["event"] == kind}
         for kind in ("read", "wrote")

@@ -1,4 +1,4 @@
-"""The untraced server of a chaos run: `python -m benchmarks.chaos_server FOLDER`.
+"""The untraced server of a chaos run: `python -m benchmarks.chaos.server FOLDER`.
 
 It serves bodies in awkward ways, and changes the folder's files behind the recorder's back.
 """

@@ -1,4 +1,4 @@
-"""The training that chaos.py runs in each pod. It resumes from a checkpoint, and keeps a diary of what it did.
+"""The training that run.py runs in each pod. It resumes from a checkpoint, and keeps a diary of what it did.
 
 The diary is a file on the volume with a line for each thing that it does. It owes nothing to the recorder.
 """
@@ -15,7 +15,7 @@ import sys
 import time
 from urllib.request import Request, urlopen
 
-from benchmarks.chaos_server import DELIVERIES, PORT, body_of
+from benchmarks.chaos.server import DELIVERIES, PORT, body_of
 
 STEPS = 4
 MEMORY_LIMIT = 384  # MiB.
