@@ -69,7 +69,7 @@ def recorded_name(index: FileIndex, uri: str) -> str:
     # Only files have names, so a prefix is renamed like a file in it.
     stem = uri.removesuffix("*")
     renamed = _name_in_a_pod(f"{stem}file")
-    if renamed.startswith("http") or not renamed.endswith("file") or any(index.entries.names_starting(stem)):
+    if not renamed.endswith("file") or any(index.entries.names_starting(stem)):
         return uri
     return renamed.removesuffix("file") + uri.removeprefix(stem)
 

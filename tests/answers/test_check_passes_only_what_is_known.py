@@ -372,3 +372,13 @@ def test_a_ban_on_a_buckets_web_address_holds_for_its_objects(history, answers, 
     train = history.add("train", [rows], [file("/data/model.pt", "model")])
     assert faults(answers.check(train, not_read=f"https://corpus.s3.amazonaws.com{prefix}")) == ["not-read"]
     assert answers.check(train, not_read=f"https://other.s3.amazonaws.com{prefix}").passed
+
+
+@pytest.mark.parametrize("prefix", ["me:hunter2@corpus.example/test/", "corpus.example:443/te*", "Corpus.example/"])
+def test_a_ban_on_a_web_prefix_holds_however_its_server_is_written(history, answers, prefix):
+    rows = replace(file("/data/rows.csv", "rows"), uri="https://corpus.example/test/rows.csv", path=None)
+    train = history.add("train", [rows], [file("/data/model.pt", "model")])
+    assert faults(answers.check(train, not_from=f"https://{prefix}")) == ["not-from"]
+    assert answers.check(train, not_from=f"https://{prefix.replace('example', 'test')}").passed
+    answers.tag(f"https://{prefix}", "recalled")
+    assert faults(answers.check(train, not_tagged="recalled")) == ["not-tagged"]
