@@ -47,6 +47,14 @@ def test_every_step_is_recorded_whatever_its_own_options(lineage):
     ]
 
 
+def test_only_installed_packages_are_no_programs_of_the_users():
+    records = []
+    programs = Programs({}, SimpleNamespace(secrets=Secrets({}), record=records.append))
+    for process, folder in enumerate(["/venv/site-packages", "/usr/lib/dist-packages", "/code/ml-packages"]):
+        programs.add(process, -1, ["python", f"{folder}/train.py"])
+    assert [each["command"][1] for each in records] == ["/code/ml-packages/train.py"]
+
+
 def test_a_loop_over_very_many_long_commands_takes_little_log():
     records = []
     programs = Programs({}, SimpleNamespace(secrets=Secrets({}), record=records.append))

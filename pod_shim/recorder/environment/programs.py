@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 MAX_PROGRAMS, _LONGEST = 16, 2000
 _SWITCHES = "[bBdEiIOPqRsSuvx]"
 # After the interpreter's own options comes inline code, or a library's own worker, such as Ray's.
-_NO_PROGRAM_OF_THE_USERS = rf"(?:-{_SWITCHES}+ |-[WX] ?\S+ )*(?:-{_SWITCHES}*c|[^\s-]\S*-packages/)"
+_NO_PROGRAM_OF_THE_USERS = rf"(?:-{_SWITCHES}+ |-[WX] ?\S+ )*(?:-{_SWITCHES}*c|[^\s-]\S*\b(?:site|dist)-packages/)"
 
 
 class Programs:
