@@ -188,6 +188,22 @@ def test_arguments_are_not_the_same_where_a_script_or_what_it_ran_differs(histor
     assert history.compared(wrapped, history.add("train", command=training(1)))["summary"]["arguments"] == "different"
 
 
+@pytest.mark.parametrize(
+    ("before", "verdict"), [("", "same"), ("exec", "same"), ("SEED=7", "different"), ("exec env SEED=7", "different")]
+)
+def test_what_a_script_puts_before_its_only_python_is_compared(history, before, verdict):
+    train = ["python", "train.py"]
+    wrapped = history.add("train", command=["sh", "-c", f"{before} python train.py $MORE"], programs=[train])
+    assert history.compared(wrapped, history.add("train", command=train))["summary"]["arguments"] == verdict
+
+
+@pytest.mark.parametrize("command", [["bash", "train.sh"], ["sh", "-c", "make train"], ["make", "train"]])
+def test_arguments_are_unknown_where_only_one_record_has_what_the_command_ran(history, command):
+    told, silent = (history.add("train", command=command, programs=it) for it in ([["python", "train.py"]], []))
+    assert history.compared(told, silent)["summary"]["arguments"] == "unknown"
+    assert history.compared(silent, told)["summary"]["arguments"] == "unknown"
+
+
 def test_an_output_path_in_a_variable_is_never_the_cause(history):
     runs = (history.add("train", [], [file(f"/data/{it}/m.pt", it)], environment={"OUT": f"/data/{it}"}) for it in "ab")
     answer = history.compared(*runs)

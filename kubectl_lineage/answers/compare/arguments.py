@@ -79,9 +79,13 @@ def inline_script(command: Words) -> str | None:
     return command[position] if position else None
 
 
-def has_several_steps(command: Words) -> bool:
-    """In what it gives a shell with -c."""
-    return len(_in_script(inline_script(command) or "")) > 1
+def does_more_than_launch(command: Words) -> bool:
+    """What it gives a shell with -c has several steps, or something such as SEED=7 in front of the program."""
+    steps = _in_script(inline_script(command) or "")
+    if len(steps) != 1:
+        return bool(steps)
+    program = next((word for word in steps[0] if word != "exec"), "")
+    return not _LAUNCHER.fullmatch(posixpath.basename(program))
 
 
 def names_a_peer(option: str) -> bool:

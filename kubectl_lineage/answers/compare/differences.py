@@ -12,7 +12,7 @@ from kubectl_lineage.answers.compare.arguments import (
     Aligned,
     aligned,
     aligned_in_turn,
-    has_several_steps,
+    does_more_than_launch,
     inline_script,
     names_a_peer,
     runs_a_shell,
@@ -113,6 +113,8 @@ def _arguments(prefix: str, a: Task, b: Task, sides: tuple[Sources, Sources]) ->
         return
     if any(map(_hides_arguments, (a, b))):
         yield Difference("arguments", f"{prefix}command", "unknown", None, None, "a shell filled in some of them")
+    elif a.command == b.command and bool(a.programs) != bool(b.programs):
+        yield Difference("arguments", f"{prefix}command", "unknown", None, None, "only one record has what it ran")
     elif any(map(_lacks_some_arguments, (a, b))):
         yield Difference("arguments", f"{prefix}command", "unknown", None, None, "too many to record")
     for name, *words in _aligned_tasks(a, b):
@@ -136,9 +138,9 @@ def _aligned_tasks(a: Task, b: Task) -> Iterator[Aligned]:
             yield from aligned_in_turn(a.programs, b.programs)
     elif a.programs or b.programs:
         wrapped, bare = (a, b) if a.programs else (b, a)
-        if not runs_a_shell(bare.command):
+        if bare.command != wrapped.command and not runs_a_shell(bare.command):
             yield from aligned_in_turn(a.programs or [a.command], b.programs or [b.command])
-            if not has_several_steps(wrapped.command):
+            if not does_more_than_launch(wrapped.command):
                 return
     yield from aligned(a.command, b.command)
 
