@@ -138,7 +138,7 @@ def test_a_shard_that_only_one_run_read_is_followed_to_its_source(history, answe
     assert history.compared(before, topped_up)["cause"]["name"] == "pvc://data/raw/d.csv"
     for pair in ((before, topped_up), (topped_up, before)):
         text = str(answers.compare(*pair))
-        assert "which both read" in text and "raw/d.csv" in text and "raw/a.csv" not in text
+        assert "which both runs read" in text and "raw/d.csv" in text and "raw/a.csv" not in text
     remade = history.compared(before, pipeline("abc"))
     assert remade["cause"]["name"] == "pvc://data/raw/c.csv" and remade["upstream"][0]["commonAncestor"] is None
 
