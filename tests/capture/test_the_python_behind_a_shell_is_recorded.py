@@ -34,6 +34,7 @@ def test_every_step_is_recorded_whatever_its_own_options(lineage):
     steps = [
         "step.py -c a.yaml",
         "-W ignore -Bc pass",
+        "-uW ignore -c pass",
         "step.py site-packages/x",
         "step.py $(seq 20000)",
         "step.py end",

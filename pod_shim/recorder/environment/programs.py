@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from pod_shim.recorder.transport.sender import Sender
 
 MAX_PROGRAMS, _LONGEST = 16, 2000
-_SWITCHES = "[bBdEiIOPqRsSuvx]"
-# After the interpreter's own options comes inline code, or a library's own worker, such as Ray's.
-_NO_PROGRAM_OF_THE_USERS = rf"(?:-{_SWITCHES}+ |-[WX] ?\S+ )*(?:-{_SWITCHES}*c|[^\s-]\S*\b(?:site|dist)-packages/)"
+_SWITCH = "[bBdEiIOPqRsSuvx]"
+_INTERPRETERS_OPTION = rf"-{_SWITCH}+ |-{_SWITCH}*[WX] ?\S+ "
+_INLINE_CODE = rf"-{_SWITCH}*c"
+_LIBRARYS_WORKER = r"[^\s-]\S*\b(?:site|dist)-packages/"  # Such as Ray's.
+_NO_PROGRAM_OF_THE_USERS = f"(?:{_INTERPRETERS_OPTION})*(?:{_INLINE_CODE}|{_LIBRARYS_WORKER})"
 
 
 class Programs:
