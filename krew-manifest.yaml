@@ -18,5 +18,5 @@ spec:
       - {key: os, operator: In, values: [linux, darwin]}
       - {key: arch, operator: In, values: [amd64, arm64]}
     uri: dist/kubectl-lineage.tar.gz
-    sha256: 467df510a41839ceef4afbb1e3cd5c9e7b0c1cbfe6cd8d33005a2ce4951de03b
+    sha256: 868cea4caea7373bb7e3fa5a41d5cad0f0386aac406520f0a872a6f2d2331c67
     bin: kubectl-lineage

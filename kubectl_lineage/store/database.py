@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import re
 import sqlite3
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +48,11 @@ def connect(folder: Path, create: bool, patience: float) -> StoreFile:
     path = folder / STORE_FILE
     if create and not path.exists():
         _create(path)
-    return _connect(path if path.exists() else ":memory:", folder, patience)
+    if not path.exists():
+        return _connect(":memory:", folder, patience)
+    db = _connect(path, folder, patience)
+    _checkpoint_at_exit(path.absolute())
+    return db
 
 
 def connect_temporary() -> StoreFile:
@@ -110,6 +116,17 @@ def _create(path: Path) -> None:
         # KUBECTL_LINEAGE_STORE may name a folder that holds other things too.
         ignore.write_text(f"/.gitignore\n/{STORE_FILE}*\n")
     os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))  # SQLite gives its side files the same mode.
+
+
+@cache
+def _checkpoint_at_exit(path: Path) -> None:
+    """Empties the write-ahead log into the store's file. Results read lazily, so a connection may never be closed."""
+
+    @atexit.register
+    def checkpoint() -> None:
+        address = f"{path.as_uri()}?mode=rw"
+        with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True, timeout=0)) as db:
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _version(db: sqlite3.Connection, folder: Path, patience: float) -> int:

@@ -1,6 +1,9 @@
+import shutil
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -158,3 +161,17 @@ def test_the_store_is_private_and_git_sees_only_its_settings(tmp_path):
     (store.folder / "config.yaml").write_text("hash: all\n")
     untracked = subprocess.check_output(["git", "status", "--porcelain", "-uall"], cwd=tmp_path, text=True)
     assert untracked == "?? .lineage/config.yaml\n"
+
+
+def test_once_a_command_has_ended_the_one_file_holds_everything(lineage, tmp_path):
+    def copy_of_the_file():
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        shutil.copy(lineage.store / "store.db", folder)
+        return {"KUBECTL_LINEAGE_STORE": str(folder)}
+
+    (lineage.cwd / "data").write_text("rows")
+    lineage("run", "--", "cp", "data", "model")
+    assert "data" in lineage("trace", "model", env=copy_of_the_file()).stdout
+
+    lineage("tag", "data", "recalled")
+    assert "recalled" in lineage("trace", "model", env=copy_of_the_file()).stdout
