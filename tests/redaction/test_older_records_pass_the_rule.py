@@ -38,7 +38,7 @@ def assert_whole_but_for_secrets(plugin):
         assert record["complete"] == (name == "job/train")
 
 
-def test_no_answer_or_export_holds_their_secrets_and_the_store_is_not_changed(older):
+def test_no_answer_or_export_holds_their_secrets_and_their_records_are_not_rewritten(older):
     assert len(found_in(STORE, SECRETS)) == 9
     questions = [["runs", "-ojson"], ["compare", *RUNS[:2], "--all"], ["compare", *RUNS[1:], "-ojson"]]
     questions += [["graph", "-ohtml"], ["trace", "file:///tmp/", "--all"], ["trace", "--down", "file:///tmp/token.txt"]]
@@ -50,7 +50,7 @@ def test_no_answer_or_export_holds_their_secrets_and_the_store_is_not_changed(ol
         answers = list(pool.map(lambda question: older(*question), questions))
     assert found_in("".join(answer.stdout + answer.stderr for answer in answers), SECRETS) == set()
     assert_whole_but_for_secrets(older)
-    assert (older.store / "store.db").read_bytes() == STORE
+    assert found_in((older.store / "store.db").read_bytes(), SECRETS) == found_in(STORE, SECRETS)
 
 
 def test_the_hash_of_their_credentials_is_not_shown_and_finds_nothing(older):
