@@ -29,7 +29,7 @@ _SHAPES = (
 # Before the @ of Azure's wasbs and abfss stands a container.
 _URL_CREDENTIALS = [
     (["@"], r"://((?!\d+/)[^\s/?#@:'\"]*:(?!\d+/)(?:(?!://)[^\s'\"]){0,256}?)@(?=[^\s/@'\"]*(?:[\s/'\"]|$))"),
-    (["@"], r"(?<!wasbs)(?<!wasb)(?<!abfss)(?<!abfs)(?<!ssh)://([^\s/?#'\"]+)@"),
+    (["@"], r"(?<!wasbs)(?<!wasb)(?<!abfss)(?<!abfs)(?<!ssh)(?<!hf)://([^\s/?#'\"]+)@"),
 ]
 _PLACES = [
     *_URL_CREDENTIALS,

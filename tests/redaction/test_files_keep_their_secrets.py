@@ -73,6 +73,7 @@ def test_frames_that_wait_in_the_store_hold_no_secret_of_a_file(lineage):
 def test_ordinary_names_stay_as_they_are():
     names = ["/d/epoch=3-step=100.ckpt", "/d/pass=2/key=train/max_tokens=512/part-0.parquet", "/d/page?id=7", "/d/a@2x"]
     names += [f"/hub/blobs/{digest('x')}", "wasbs://data@account.blob.core.windows.net/x", "/d/ID=8f3a9c1d2e7b/x"]
+    names += ["hf://gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e/config.json"]
     assert list(map(mask_name, names)) == names
 
 
