@@ -1,6 +1,8 @@
 import sys
 from types import SimpleNamespace
 
+import pytest
+
 from kubectl_lineage.store import Store
 from pod_shim.recorder.environment.programs import MAX_PROGRAMS, Programs
 from pod_shim.redaction import Secrets
@@ -29,6 +31,18 @@ def test_a_python_that_is_the_command_is_not_recorded_twice(lineage):
     assert programs_of(lineage, [sys.executable, "-u", "train.py", "--rate=1"]) == []
 
 
+@pytest.mark.parametrize(
+    ("name", "script", "programs"),
+    [
+        ("twice", 'PYTHON "$@"; PYTHON "$@" --eval', [["step.py"], ["step.py", "--eval"]]),
+        ("entrypoint.sh", 'exec PYTHON "$@"', [["step.py"]]),
+    ],
+)
+def test_a_step_that_a_script_was_given_as_its_arguments_is_recorded(lineage, name, script, programs):
+    write_files(lineage.cwd, {"step.py": "", name: script.replace("PYTHON", sys.executable)})
+    assert programs_of(lineage, ["bash", name, "step.py"]) == programs
+
+
 def test_every_step_is_recorded_whatever_its_own_options(lineage):
     write_files(lineage.cwd, {"step.py": ""})
     steps = [
@@ -51,9 +65,9 @@ def test_every_step_is_recorded_whatever_its_own_options(lineage):
 def test_only_installed_packages_are_no_programs_of_the_users():
     records = []
     programs = Programs({}, SimpleNamespace(secrets=Secrets({}), record=records.append))
-    for process, folder in enumerate(["/venv/site-packages", "/usr/lib/dist-packages", "/code/ml-packages"]):
+    for process, folder in enumerate(["/venv/site-packages", "/usr/lib/dist-packages", "/my-site-packages"]):
         programs.add(process, -1, ["python", f"{folder}/train.py"])
-    assert [each["command"][1] for each in records] == ["/code/ml-packages/train.py"]
+    assert [each["command"][1] for each in records] == ["/my-site-packages/train.py"]
 
 
 def test_a_loop_over_very_many_long_commands_takes_little_log():

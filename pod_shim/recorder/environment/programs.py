@@ -18,7 +18,7 @@ MAX_PROGRAMS, _LONGEST = 16, 2000
 _SWITCH = "[bBdEiIOPqRsSuvx]"
 _INTERPRETERS_OPTION = rf"-{_SWITCH}+ |-{_SWITCH}*[WX] ?\S+ "
 _INLINE_CODE = rf"-{_SWITCH}*c"
-_LIBRARYS_WORKER = r"[^\s-]\S*\b(?:site|dist)-packages/"  # Such as Ray's.
+_LIBRARYS_WORKER = r"(?:[^\s-]\S*/|/)?(?:site|dist)-packages/"  # Such as Ray's.
 _NO_PROGRAM_OF_THE_USERS = f"(?:{_INTERPRETERS_OPTION})*(?:{_INLINE_CODE}|{_LIBRARYS_WORKER})"
 
 
@@ -28,6 +28,7 @@ class Programs:
         self.command = ""  # The container's own.
         self._pythons: dict[int, None] = {}  # Their processes, the oldest first.
         self._seen: list[list[str]] = []
+        self._told = 0
 
     def add(self, process: int, parent: int, words: list[str]) -> None:
         """What one Python starts, such as a worker or a rank, follows from that one's own command."""
@@ -36,15 +37,21 @@ class Programs:
         if not is_outermost or len(self._seen) > MAX_PROGRAMS or not self._is_news(words):
             return
         self._seen.append(words)
-        command = _shortened(self._masked(words)) if len(self._seen) <= MAX_PROGRAMS else [LEFT_OUT]
-        self._sender.record({"t": "program", "command": command})
+        if len(self._seen) == 1 and self._is_the_command(words):
+            return  # It is worth listing only beside another.
+        for each in self._seen[self._told :]:
+            self._told += 1
+            command = _shortened(self._masked(each)) if self._told <= MAX_PROGRAMS else [LEFT_OUT]
+            self._sender.record({"t": "program", "command": command})
 
     def _is_news(self, words: list[str]) -> bool:
-        if len(words) < 2 or words in self._seen or re.match(_NO_PROGRAM_OF_THE_USERS, " ".join(words[1:])):
-            return False
-        # A script that is the container's command has its interpreter and its folder put in front.
-        is_the_command = self.command.endswith(" ".join([os.path.basename(words[1]), *words[2:]]))
-        return bool(self._seen) or not is_the_command  # A list that lacks its last step would mislead.
+        is_the_users = len(words) > 1 and not re.match(_NO_PROGRAM_OF_THE_USERS, " ".join(words[1:]))
+        return is_the_users and words not in self._seen
+
+    def _is_the_command(self, words: list[str]) -> bool:
+        """A script that is the container's command has its interpreter and its folder put in front."""
+        as_typed = " ".join([os.path.basename(words[1]), *words[2:]])
+        return self.command.endswith(as_typed) and not re.search(r"\.sh\b", self.command)
 
     def _masked(self, words: list[str]) -> list[str]:
         """A shell may have put anything into them, so each must be as plainly harmless as a variable's value."""
