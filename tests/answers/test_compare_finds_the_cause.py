@@ -1,3 +1,5 @@
+import shlex
+
 import pytest
 
 from kubectl_lineage import LineageError
@@ -195,6 +197,33 @@ def test_what_a_script_puts_before_its_only_python_is_compared(history, before, 
     train = ["python", "train.py"]
     wrapped = history.add("train", command=["sh", "-c", f"{before} python train.py $MORE"], programs=[train])
     assert history.compared(wrapped, history.add("train", command=train))["summary"]["arguments"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("command", "verdict"),
+    [
+        ("bash train.sh", "same"),
+        ("./train.sh", "same"),
+        ("sh -c 'exec bash train.sh'", "same"),
+        ("env SEED=7 sh -c 'python train.py $MORE'", "different"),
+        ("env SEED=7 bash train.sh", "different"),
+        ("""sh -c 'sh -c "SEED=7 python train.py $MORE"'""", "different"),
+        ("sh -c 'python train.py $MORE' sh 7", "different"),
+        ("bash train.sh 7", "different"),
+        ("make SEED=7", "different"),
+    ],
+)
+def test_what_a_wrapper_was_given_is_compared(history, command, verdict):
+    train = ["python", "train.py"]
+    wrapped = history.add("train", command=shlex.split(command), programs=[train])
+    assert history.compared(wrapped, history.add("train", command=train))["summary"]["arguments"] == verdict
+
+
+@pytest.mark.parametrize("programs", [[], [["python", "train.py"]]])
+def test_arguments_are_unknown_where_a_script_ran_and_no_program_is_listed(history, programs):
+    one = history.add("train", command=["bash", "train.sh", "--a=1", "--b=2"], programs=programs)
+    other = history.add("train", command=["bash", "train.sh", "--b=2", "--a=1"])
+    assert history.compared(one, other)["summary"]["arguments"] == "unknown"
 
 
 @pytest.mark.parametrize("command", [["bash", "train.sh"], ["sh", "-c", "make train"], ["make", "train"]])

@@ -17,6 +17,7 @@ Words = list[str]
 _ASSIGNMENT = re.compile(r"([-+]*[A-Za-z_][\w./@-]*)=(.*)")
 _FLAG = re.compile(r"--?[A-Za-z][\w.-]*")
 _SCRIPT = re.compile(r"\S+\.(py|sh|R|jl)")
+_PATH = re.compile(r"[\w./-]+")
 _LAUNCHER = re.compile(r"python[\d.]*|torchrun|accelerate|deepspeed|mpirun|Rscript|julia|(ba|da|a|z)?sh")
 _PEER_FLAG = re.compile(r"--(master[_-]addr|rdzv[_-](endpoint|id)|address|submission-id)")
 _SHELLS = ("sh", "bash", "dash", "ash", "zsh")
@@ -79,13 +80,16 @@ def inline_script(command: Words) -> str | None:
     return command[position] if position else None
 
 
-def does_more_than_launch(command: Words) -> bool:
-    """What it gives a shell with -c has several steps, or something such as SEED=7 in front of the program."""
-    steps = _in_script(inline_script(command) or "")
-    if len(steps) != 1:
-        return bool(steps)
-    program = next((word for word in steps[0] if word != "exec"), "")
-    return not _LAUNCHER.fullmatch(posixpath.basename(program))
+def only_launches(command: Words) -> bool:
+    """It has no other step, and no word such as SEED=7 that the command of the Python that it ran would not show."""
+    program, *rest = [word for word in command if word != "exec"] or [""]
+    name = posixpath.basename(program)
+    if name not in _SHELLS:
+        return bool(_LAUNCHER.fullmatch(name) or (not rest and _PATH.fullmatch(program)))
+    if (script := inline_script(command)) is None:
+        return len(rest) == 1
+    steps = _in_script(script)
+    return rest[-1] == script and len(steps) == 1 and only_launches(steps[0])
 
 
 def names_a_peer(option: str) -> bool:

@@ -12,9 +12,9 @@ from kubectl_lineage.answers.compare.arguments import (
     Aligned,
     aligned,
     aligned_in_turn,
-    does_more_than_launch,
     inline_script,
     names_a_peer,
+    only_launches,
     runs_a_shell,
 )
 from kubectl_lineage.answers.compare.difference import CATEGORIES, Difference, between_values, names_a_label
@@ -112,7 +112,7 @@ def _arguments(prefix: str, a: Task, b: Task, sides: tuple[Sources, Sources]) ->
         yield Difference("arguments", f"{prefix}command", "unknown", None, None, "not recorded")
         return
     if any(map(_hides_arguments, (a, b))):
-        yield Difference("arguments", f"{prefix}command", "unknown", None, None, "a shell filled in some of them")
+        yield Difference("arguments", f"{prefix}command", "unknown", None, None, "a shell may have filled some in")
     elif a.command == b.command and bool(a.programs) != bool(b.programs):
         yield Difference("arguments", f"{prefix}command", "unknown", None, None, "only one record has what it ran")
     elif any(map(_lacks_some_arguments, (a, b))):
@@ -140,7 +140,7 @@ def _aligned_tasks(a: Task, b: Task) -> Iterator[Aligned]:
         wrapped, bare = (a, b) if a.programs else (b, a)
         if bare.command != wrapped.command and not runs_a_shell(bare.command):
             yield from aligned_in_turn(a.programs or [a.command], b.programs or [b.command])
-            if not does_more_than_launch(wrapped.command):
+            if only_launches(wrapped.command):
                 return
     yield from aligned(a.command, b.command)
 
@@ -151,7 +151,7 @@ def _is_literal(task: Task) -> bool:
 
 
 def _hides_arguments(task: Task) -> bool:
-    return not task.programs and "$" in (inline_script(task.command) or "")
+    return not task.programs and runs_a_shell(task.command) and not _is_literal(task)
 
 
 def _lacks_some_arguments(task: Task) -> bool:
