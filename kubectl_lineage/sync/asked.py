@@ -73,7 +73,8 @@ def _sync(store: Store, subscription: Subscription, dry_run: bool, restores: boo
     former = next((each for each in subscriptions.all() if each.key == subscription.key), None)
     lasting = replace(subscription, flags=[flag for flag in subscription.flags if not _is_credential(flag)])
     # A remote that has been there and is gone is more likely unmounted than new.
-    with opened(store, subscription, may_create=subscription.sends and not former, dry_run=dry_run) as remotes:
+    may_create = subscription.sends and not former and not restores
+    with opened(store, subscription, may_create=may_create, dry_run=dry_run) as remotes:
         if not dry_run:
             subscriptions.add(lasting)
         report = sync(store, remotes, subscription, dry_run=dry_run, restores=restores, progress=progress)

@@ -110,6 +110,8 @@ def test_a_deletion_travels_only_on_request(people, remote):
 
     assert "sync --restore" in second("delete", kept).stderr
     assert "up to date" in second("sync").stdout
+    assert "there is no remote" in second("sync", "--restore", kept, code=1).stderr
+    assert not (second.cwd / kept).exists()
     assert "fetched 1 run" in second("sync", "--restore").stdout
     assert "erased" in second("delete", erased, "--everywhere").stdout
     eventually(lambda: len(entries(remote)) == 1)
