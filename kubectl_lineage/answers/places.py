@@ -60,37 +60,11 @@ def at_or_below(index: FileIndex, uri: str) -> list[FileUse]:
     return index.at(uri) or [*index.below(prefix), *_folders_below(index, prefix)] or _in_folders(index, uri)
 
 
-def recorded_name(index: FileIndex, uri: str) -> str:
-    """A URL is recorded without its credentials and signature, and a bucket's or the hub's under their own scheme."""
-    if not uri.startswith(("http://", "https://")) or index.at(uri):
-        return uri
-    if not uri.endswith(("/", "*")):
-        return _name_in_a_pod(uri)
-    # Only files have names, so a prefix is renamed like a file in it.
-    stem = uri.removesuffix("*")
-    renamed = _name_in_a_pod(f"{stem}file")
-    if not renamed.endswith("file") or any(index.entries.names_starting(stem)):
-        return uri
-    return renamed.removesuffix("file") + uri.removeprefix(stem)
-
-
-def _name_in_a_pod(url: str) -> str:
-    from urllib.parse import urlsplit
-
-    from pod_shim.recorder.network.urls import name_of
-
-    try:
-        name = name_of(urlsplit(url), {}, is_store=False)
-    except ValueError:  # Its host or port is malformed.
-        return url
-    return name.uri if name else url
-
-
 def versions_named(question: Question, word: str, endpoint: str | None) -> tuple[str, list[FileUse]]:
     """The one place that the word means, and the versions that were seen there."""
     index = question.index
     if "://" in word:
-        word = recorded_name(index, word)
+        word = question.store.web_names.of(word)[0]
         places = {word: at_or_below(index, word) or ([] if ON_HUB.fullmatch(word) else index.below(word))}
     elif word.startswith("/"):
         inside = f"{word.rstrip('/')}/"

@@ -10,7 +10,7 @@ from pathlib import Path
 from kubectl_lineage.answers.graph.edges import is_marker
 from kubectl_lineage.answers.graph.starts import with_aliases
 from kubectl_lineage.answers.local_files import local_uri, this_machine
-from kubectl_lineage.answers.places import at_or_below, current_versions, recorded_name
+from kubectl_lineage.answers.places import at_or_below, current_versions
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.answers.targets import NotRecorded, Target, distinctive
 from kubectl_lineage.errors import LineageError
@@ -56,7 +56,6 @@ def is_one_file(target: Target) -> bool:
 
 def place_named(question: Question, uri: str) -> Selection:
     """As in a target, half a name stands for all that start so, if nothing has that whole name."""
-    uri = recorded_name(question.index, uri)
     place = exact_place(uri)
     names = question.index.entries.names_starting(place.stem)
     if not uri.endswith(("/", "*")) and not any(map(place.has_name, names)):
@@ -67,12 +66,12 @@ def place_named(question: Question, uri: str) -> Selection:
 
 def exact_place(uri: str) -> Selection:
     """Refuses what looks as if it named files, and never could."""
-    if "*" in uri.removesuffix("*").replace("***", ""):
-        raise LineageError(f'"{uri}" has a * within it', "Name a prefix. Only its last character may be a *.")
-    if (on_hub := ON_HUB.fullmatch(uri)) and (on_hub[2] or "").rstrip("*").strip(_HEX):
-        raise LineageError(f'"{on_hub[2]}" is not a commit of {on_hub[1]}', "Give its digits, or no revision for all.")
     scheme, _, rest = uri.partition("://")
     name = mask_name(f"{scheme.lower()}://{rest}")
+    if "*" in uri.removesuffix("*").replace("***", ""):
+        raise LineageError(f'"{name}" has a * within it', "Name a prefix. Only its last character may be a *.")
+    if (on_hub := ON_HUB.fullmatch(uri)) and (on_hub[2] or "").rstrip("*").strip(_HEX):
+        raise LineageError(f'"{on_hub[2]}" is not a commit of {on_hub[1]}', "Give its digits, or no revision for all.")
     return Selection(name, place=name)
 
 

@@ -24,6 +24,7 @@ from kubectl_lineage.answers.tags.stored import stored_tags, tag_named
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.model import FileUse
 from kubectl_lineage.model.roles import Roles
+from pod_shim.redaction import without_credentials
 
 _MOST_HINTS = 10
 _HASH = re.compile(r"(?:sha256:)?([0-9a-f]{4,64})", re.IGNORECASE)
@@ -196,4 +197,5 @@ def distinctive(roles: Roles, files: Sequence[FileUse]) -> list[FileUse]:
 
 def _by_name(question: Question, word: str, endpoint: str | None) -> Target:
     place, versions = versions_named(question, word, endpoint)
-    return Target(word, versions=versions, place=place, current=current_versions(question, versions))
+    current = current_versions(question, versions)
+    return Target(without_credentials(word), versions=versions, place=place, current=current)

@@ -16,15 +16,17 @@ from kubectl_lineage.store import Store
 
 def tags_about(store: Store, run_ids: Sequence[str]) -> list[Event]:
     """Those on one of the runs, or on anything that one read or wrote. Oldest first."""
-    tags = [(event, tag) for event in store.events.current("tag").values() if (tag := tag_in(event))]
-    unmet = {tag.on for _, tag in tags if not tag.on.run}
+    events = store.events.current("tag").values()
+    tags = [(event, store.web_names.renamed(tag.on)) for event in events if (tag := tag_in(event))]
+    selections = {selection for _, each in tags for selection in each}
+    unmet = {selection for selection in selections if not selection.run}
     wanted = set(run_ids)
-    met = {tag.on for _, tag in tags if tag.on.run in wanted}
+    met = {selection for selection in selections if selection.run in wanted}
     for run_id in run_ids:
         if unmet:
             met.update(_touched(store, store.load_run(run_id, files=False), unmet))
             unmet -= met
-    return sorted((event for event, tag in tags if tag.on in met), key=lambda event: event.at)
+    return sorted((event for event, each in tags if met.intersection(each)), key=lambda event: event.at)
 
 
 def add_tag(store: Store, event: Event) -> Tag | None:

@@ -30,6 +30,7 @@ from kubectl_lineage.store.orphans import Orphans
 from kubectl_lineage.store.overview import overview_from
 from kubectl_lineage.store.rivals import Rivals
 from kubectl_lineage.store.snapshots import Snapshots
+from kubectl_lineage.store.web_names import WebNames
 
 Files = Callable[[Task, Side], Iterable[FileUse]]
 
@@ -45,6 +46,7 @@ class Store:
         self.exchanges = Exchanges(db)
         self.copies = Copies(db)
         self.orphans = Orphans(db)
+        self.web_names = WebNames(db)
         self.patience = patience  # Seconds to wait for another command's lock.
         self.is_temporary = is_temporary
 

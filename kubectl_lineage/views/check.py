@@ -81,7 +81,7 @@ def judgement_data(judgement: Judgement) -> Data:
     return {
         "target": judgement.target,
         "passed": not judgement.violations,
-        "rules": [{"rule": rule.name, "value": rule.value or None} for rule in judgement.rules],
+        "rules": [{"rule": rule.name, "value": rule.shown_value or None} for rule in judgement.rules],
         "violations": list(map(violation_data, judgement.violations)),
         "accepted": list(map(violation_data, judgement.accepted)),
         "notes": list(judgement.notes),
@@ -93,7 +93,7 @@ def violation_data(violation: Violation) -> Data:
     path, file = violation.path, violation.file
     return {
         "rule": violation.rule.name,
-        "value": violation.rule.value or None,
+        "value": violation.rule.shown_value or None,
         "message": violation.message,
         "unknown": violation.is_unknown,
         "gap": violation.gap,

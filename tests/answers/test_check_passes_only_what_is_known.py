@@ -382,3 +382,51 @@ def test_a_ban_on_a_web_prefix_holds_however_its_server_is_written(history, answ
     assert answers.check(train, not_from=f"https://{prefix.replace('example', 'test')}").passed
     answers.tag(f"https://{prefix}", "recalled")
     assert faults(answers.check(train, not_tagged="recalled")) == ["not-tagged"]
+
+
+def downloaded(uri):
+    return replace(file("/data/rows.csv", uri), uri=uri, path=None, endpoint=None)
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "http://me:hunter2@127.0.0.1:8080*",
+        "http://localhost:8080*",
+        "HTTP://me:hunter2@localhost:8080/my%20data/",
+        "http://127.0.0.1:8080/my data/",
+    ],
+)
+def test_every_rule_reads_a_web_prefix_alike_and_shows_no_password(history, answers, prefix):
+    train = history.add("train", [downloaded("http://127.0.0.1:8080/my%20data/rows.csv")], [MODEL])
+    banned = answers.check(train, not_from=prefix)
+    elsewhere = answers.check(train, not_from=prefix.replace("8080", "9"))
+    assert faults(banned) == ["not-from"] and elsewhere.passed
+    assert answers.check(train, only_from=prefix).passed
+    assert "hunter2" not in f"{banned} {banned.to_dict()} {elsewhere} {elsewhere.to_dict()}"
+
+
+@pytest.mark.parametrize("path", ["/corpus/test/rows.csv", "/corpus/test/", "/corpus/te*", "/corpus", "/co*", "/", "*"])
+def test_a_self_hosted_buckets_web_address_holds_for_its_objects(history, answers, path):
+    address = f"http://minio:9000{path}"
+    with pytest.warns(UserWarning, match="no record lists"):
+        answers.tag(address, "recalled")  # Before any run shows that it is an object store.
+    train = history.add("train", [s3_object("s3://corpus/test/rows.csv", "e1")], [MODEL])
+    elsewhere = replace(s3_object("s3://public/rows.csv", "e2", endpoint="http://other:9000"), size=7)
+    other = history.add("other", [elsewhere], [file("/data/other.pt", "other")])
+    by_curl = history.add("curl", [downloaded("http://minio:9000/corpus/test/rows.csv")], [file("/data/c.pt", "c")])
+    for run in (train, by_curl):
+        assert faults(answers.check(run, not_from=address)) == ["not-from"]
+        assert faults(answers.check(run, not_tagged="recalled")) == ["not-tagged"]
+        assert answers.check(run, only_from=address).passed
+        assert answers.check(run, not_from=address.replace("minio", "third")).passed
+    assert answers.check(other, not_from=address, not_tagged="recalled").passed
+    assert not answers.check(other, only_from=address).passed
+    assert len(answers.tags()) == 1
+
+
+@pytest.mark.parametrize("word", ["hf://gpt2", "hf://gpt2@607a", "hf://gpt2@607a/model.safetensors"])
+def test_a_ban_holds_for_a_hub_model_that_has_no_owner_in_its_name(history, answers, word):
+    base = downloaded("hf://gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e/model.safetensors")
+    train = history.add("train", [base], [MODEL])
+    assert faults(answers.check(train, not_from=word)) == ["not-from"]

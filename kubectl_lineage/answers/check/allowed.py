@@ -48,7 +48,7 @@ class Allowed:
         if wanted := tag_named(word):
             self._selections += [tag.on for tag in stored_tags(question.store, wanted)]
         elif "://" in word:
-            self._selections.append(exact_place(word))
+            self._selections += map(exact_place, question.store.web_names.of(word))
         elif word.startswith("/") or os.path.exists(beside):
             self._selections.append(Selection(word, place=local_uri(beside)))
             if word.startswith("/"):

@@ -41,10 +41,10 @@ def bans_of(question: Question, rule: Rule, notes: list[str]) -> list[Ban]:
             notes.append(f"{rule}: nothing in this store has that tag")
         return [Ban(rule, tag.on, tag) for tag in tags]
     if "://" in word:
-        place = place_named(question, word)
-        if not any(map(place.has_name, question.index.entries.names_starting(place.stem))):
+        places = [place_named(question, name) for name in question.store.web_names.of(word)]
+        if not any(any(map(it.has_name, question.index.entries.names_starting(it.stem))) for it in places):
             notes.append(f"{rule}: no record lists a file there")
-        return [Ban(rule, place)]
+        return [Ban(rule, place) for place in places]
     beside = rule.folder / os.path.expanduser(word)
     target = resolve(question, str(beside) if os.path.exists(beside) else word, several=True)
     if tag_named(target.name):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from kubectl_lineage.answers.tags.stored import tag_named, valid_tag
 from kubectl_lineage.errors import LineageError
+from pod_shim.redaction import without_credentials
 
 LISTS = ("not-from", "not-read", "not-tagged", "only-from", "allow-image", "accept-gap")
 SWITCHES = ("clean-code", "pushed-code", "hashed-inputs")
@@ -23,7 +24,11 @@ class Rule(NamedTuple):
     folder: Path = Path()  # What a relative path in it starts from.
 
     def __str__(self) -> str:
-        return f"{self.name} {self.value}".rstrip()
+        return f"{self.name} {self.shown_value}".rstrip()
+
+    @property
+    def shown_value(self) -> str:
+        return without_credentials(self.value)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from kubectl_lineage.answers.graph.starts import readers, writers
 from kubectl_lineage.answers.question import Question
 from kubectl_lineage.answers.selecting import is_one_file, selection_of, target_of
-from kubectl_lineage.answers.tags.stored import by_subject, stored_tags, tag_named, valid_tag
+from kubectl_lineage.answers.tags.stored import by_subject, stored_tags, tag_named, tags_as_given, valid_tag
 from kubectl_lineage.answers.targets import NotRecorded, Target, resolve
 from kubectl_lineage.errors import LineageError
 from kubectl_lineage.model.events import Event
@@ -96,7 +96,7 @@ def _masked(secrets: Secrets, word: str) -> tuple[str, str]:
 def _selections(question: Question, word: str, endpoint: str | None) -> tuple[list[Selection], list[str]]:
     """With warnings for whoever adds a tag to them."""
     wanted = tag_named(word)
-    if wanted and (tags := stored_tags(question.store, wanted)):
+    if wanted and (tags := tags_as_given(question.store, wanted)):
         return list(dict.fromkeys(tag.on for tag in tags)), []
     target = resolve(question, word, endpoint)
     selection = selection_of(question, target)
@@ -106,9 +106,10 @@ def _selections(question: Question, word: str, endpoint: str | None) -> tuple[li
         selection = replace(selection, hashes=frozenset(), unhashed=frozenset(), sizes=frozenset())
     warnings = []
     if not target.is_recorded:
-        warnings.append(f"no record lists {word} yet; the tag holds for any run that reads it")
+        warnings.append(f"no record lists {target.name} yet; the tag holds for any run that reads it")
     elif is_one_file(target) and (others := _other_versions(target, selection)):
-        warnings.append(f'only the last version is tagged; for the {others:,} before it and any later, tag "{word}*"')
+        remedy = f'for the {others:,} before it and any later, tag "{target.name}*"'
+        warnings.append(f"only the last version is tagged; {remedy}")
     return [selection], warnings
 
 

@@ -12,6 +12,11 @@ if TYPE_CHECKING:
 
 
 def stored_tags(store: Store, wanted: str | None = None) -> list[Tag]:
+    """One on a web address comes once for each name that records have for that."""
+    return [tag._replace(on=on) for tag in tags_as_given(store, wanted) for on in store.web_names.renamed(tag.on)]
+
+
+def tags_as_given(store: Store, wanted: str | None = None) -> list[Tag]:
     """Oldest first. `wanted` is KEY or KEY=VALUE. In a store without tags, this is one quick query."""
     return [tag for tag in by_subject(store).values() if wanted is None or tag.matches(wanted)]
 
