@@ -2,7 +2,7 @@
 
 python -m benchmarks.in_pod [latency] [footprint] [hashing] [million] [imports] [training]
 
-The first three take two minutes together, `million` three and `training` six.
+The first three take two minutes together, `million` three and `training` fifteen.
 """
 
 import json

@@ -45,9 +45,9 @@ def run(*arguments, traced=True, watch=0.0):
     return Result(started - launched, ended - started, exited - ended, figure, max(memory), cpu, os.fstat(2).st_size)
 
 
-def added(field, runs, *arguments, summary=min):
+def added(field, runs, *arguments):
     pairs = [[getattr(run(*arguments, traced=traced), field) for traced in (False, True)] for _ in range(runs)]
-    bare, traced = map(summary, zip(*pairs, strict=True))
+    bare, traced = map(min, zip(*pairs, strict=True))
     return traced - bare, bare
 
 
@@ -97,8 +97,10 @@ def imports():
 
 def training():
     steps = int(200 * 60 / run("training", DATA, 200, traced=False).run)
-    more, bare = added("run", 2, "training", DATA, steps, summary=statistics.mean)
-    show(f"a torch training of {bare:.0f} s slows by", f"{more / bare * 100:.2f} %", "1 %")
+    pairs = [[run("training", DATA, steps, traced=traced).run for traced in (False, True)] for _ in range(8)]
+    percents = [(traced / bare - 1) * 100 for bare, traced in pairs]
+    mean, error = statistics.mean(percents), statistics.stdev(percents) / len(percents) ** 0.5
+    show(f"a torch training of {pairs[0][0]:.0f} s slows by", f"{mean:.1f} +- {error:.1f} %", "1 %")
     result = run("training", DATA, steps, watch=1)
     show("the recorder's CPU during it, of one core", f"{result.cpu[-1] / result.run * 100:.2f} %", "")
 
