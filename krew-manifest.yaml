@@ -18,5 +18,5 @@ spec:
       - {key: os, operator: In, values: [linux, darwin]}
       - {key: arch, operator: In, values: [amd64, arm64]}
     uri: dist/kubectl-lineage.tar.gz
-    sha256: 868cea4caea7373bb7e3fa5a41d5cad0f0386aac406520f0a872a6f2d2331c67
+    sha256: b4ffbdc96beb1d494b17feb665e2a3c0c8c158069ec9172a6abeb59a13a8acbe
     bin: kubectl-lineage
