@@ -45,8 +45,12 @@ def run(*arguments, traced=True, watch=0.0):
     return Result(started - launched, ended - started, exited - ended, figure, max(memory), cpu, os.fstat(2).st_size)
 
 
+def bare_and_traced(field, runs, *arguments):
+    return [[getattr(run(*arguments, traced=traced), field) for traced in (False, True)] for _ in range(runs)]
+
+
 def added(field, runs, *arguments):
-    pairs = [[getattr(run(*arguments, traced=traced), field) for traced in (False, True)] for _ in range(runs)]
+    pairs = bare_and_traced(field, runs, *arguments)
     bare, traced = map(min, zip(*pairs, strict=True))
     return traced - bare, bare
 
@@ -97,7 +101,7 @@ def imports():
 
 def training():
     steps = int(200 * 60 / run("training", DATA, 200, traced=False).run)
-    pairs = [[run("training", DATA, steps, traced=traced).run for traced in (False, True)] for _ in range(8)]
+    pairs = bare_and_traced("run", 8, "training", DATA, steps)
     percents = [(traced / bare - 1) * 100 for bare, traced in pairs]
     mean, error = statistics.mean(percents), statistics.stdev(percents) / len(percents) ** 0.5
     show(f"a torch training of {pairs[0][0]:.0f} s slows by", f"{mean:.1f} +- {error:.1f} %", "1 %")
